@@ -18,7 +18,7 @@ from .critics import TwinCritic, follow
 from ..nets.layers import mlp
 from ..worlds.behaviour import BehaviourPolicy
 
-# %% ../../nbs/appendix/sac.ipynb #983a69ad
+# %% ../../nbs/appendix/sac.ipynb #3575390e
 @dataclass(frozen=True)
 class SACConfig:
     """Settings of SAC, chosen for speed on one CPU core."""
@@ -26,11 +26,12 @@ class SACConfig:
     width: int = 128  # of both hidden layers, in the actor and the critics
     batch: int = 256
     learning_rate: float = 1e-3
-    discount: float = 0.99
+    discount: float = 0.98
     target_rate: float = 0.01
-    return_steps: int = 3  # rewards summed before bootstrapping
+    target_entropy: float = -1.0  # nats for each action dimension
     update_every: int = 2  # decisions for each critic update
     random_episodes: int = 5  # before learning starts
+    standardise: bool = True  # the states, by their statistics when learning starts
 
 # %% ../../nbs/appendix/sac.ipynb #f1e219dd
 def squashed_sample(output: Tensor) -> tuple[Tensor, Tensor]:
@@ -42,31 +43,39 @@ def squashed_sample(output: Tensor) -> tuple[Tensor, Tensor]:
     log_slope = 2 * (math.log(2) - raw - F.softplus(-2 * raw))  # log(1 - tanh(raw)²), stably
     return raw.tanh(), (gaussian - log_slope).sum(-1)
 
-# %% ../../nbs/appendix/sac.ipynb #f086e3b8
+# %% ../../nbs/appendix/sac.ipynb #81169ebe
 class SAC(nn.Module):
-    """Soft actor-critic with a learned temperature."""
+    """Soft actor-critic with a learned temperature. It takes standardised states."""
+
+    centre: Tensor
+    scale: Tensor
 
     def __init__(self, state_size: int, action_size: int, config: SACConfig) -> None:
         super().__init__()
-        self.config, self.target_entropy = config, -float(action_size)
+        self.config, self.target_entropy = config, config.target_entropy * action_size
         width = config.width
         self.actor = mlp(state_size, width, width, 2 * action_size, activation=nn.ReLU)
         self.critic = TwinCritic(state_size + action_size, width)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(0.1)))
+        self.register_buffer("centre", torch.zeros(state_size))
+        self.register_buffer("scale", torch.ones(state_size))
         self._acting = [*self.actor.parameters(), self.log_temperature]
         self.optimisers = [
             torch.optim.Adam(group, config.learning_rate, fused=True)
             for group in (self.critic.parameters(), self._acting)
         ]
 
+    def standardise(self, state: Tensor) -> Tensor:
+        return (state - self.centre) / self.scale
+
     def update_critic(self, state: Tensor, action: Tensor, reward: Tensor, later: Tensor) -> None:
-        """`reward` is the discounted sum on the way to `later`, `return_steps` decisions on."""
+        """One step on the critics, from transitions that lead from `state` to `later`."""
         with torch.no_grad():
             next_action, log_density = squashed_sample(self.actor(later))
             value = self.target(later, next_action).amin(0)
             value -= self.log_temperature.exp() * log_density
-            target = reward + self.config.discount**self.config.return_steps * value
+            target = reward + self.config.discount * value
         self.optimisers[0].zero_grad()
         (self.critic(state, action) - target).square().mean().backward()
         self.optimisers[0].step()
@@ -83,7 +92,11 @@ class SAC(nn.Module):
         self.optimisers[1].step()
 
     def behaviour(self, notes: dict[str, str]) -> BehaviourPolicy:
-        """The actor as a NumPy policy. It shares the actor's memory, so it follows the updates."""
+        """The actor as a NumPy policy on raw states: its first layer absorbs the standardising."""
         linear = [layer for layer in self.actor if isinstance(layer, nn.Linear)]
-        layers = [(one.weight.detach().numpy(), one.bias.detach().numpy()) for one in linear]
+        layers = [
+            (one.weight.detach().numpy().copy(), one.bias.detach().numpy().copy()) for one in linear
+        ]
+        weight = layers[0][0] / self.scale.numpy()
+        layers[0] = (weight, layers[0][1] - weight @ self.centre.numpy())
         return BehaviourPolicy(layers, notes)

@@ -3,7 +3,7 @@
 # %% auto #0
 __all__ = ['train_behaviour']
 
-# %% ../../nbs/appendix/behaviour_training.ipynb #eeece421
+# %% ../../nbs/appendix/behaviour_training.ipynb #82447a71
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
@@ -16,18 +16,17 @@ from torch import Tensor
 from tqdm import tqdm
 
 from .._checkpoints import load_tree, save_tree
-from .._files import PathLike, claim, write_atomically
+from .._files import PathLike, claim, read_manifest, write_atomically
 from ..agents.sac import SAC, SACConfig
+from ..errors import UserError
 from ..worlds.behaviour import BehaviourPolicy
 from ..worlds.tasks import Array, Simulator, Trajectory, record
 
-# %% ../../nbs/appendix/behaviour_training.ipynb #335e1707
-def _transitions(trajectory: Trajectory, config: SACConfig) -> Tensor:
-    """Rows of state, action, discounted reward sum, and the state `return_steps` later."""
-    n = config.return_steps
-    rewards = np.correlate(trajectory.rewards, config.discount ** np.arange(n))
-    columns = trajectory.states[:-n], trajectory.actions[: len(rewards)], rewards[:, None]
-    return torch.tensor(np.hstack([*columns, trajectory.states[n:]]), dtype=torch.float32)
+# %% ../../nbs/appendix/behaviour_training.ipynb #25ee5491
+def _transitions(trajectory: Trajectory) -> Tensor:
+    """Rows of state, action, reward and next state."""
+    states, rewards = trajectory.states, trajectory.rewards[:, None]
+    return torch.from_numpy(np.hstack([states[:-1], trajectory.actions, rewards, states[1:]]))
 
 
 def _practise(agent: SAC, simulator: Simulator, replay: Tensor, seed: int) -> Trajectory:
@@ -38,21 +37,26 @@ def _practise(agent: SAC, simulator: Simulator, replay: Tensor, seed: int) -> Tr
     torch.manual_seed(seed)
 
     def act(state: Array) -> Array:
-        nonlocal decisions
+        nonlocal decisions, policy
         decisions += 1
-        if len(replay) < config.random_episodes * (501 - config.return_steps):
+        if len(replay) < config.random_episodes * 500:
             return rng.uniform(-1, 1, simulator.action_size)
         if decisions % config.update_every == 0:
             rows = replay[torch.randint(len(replay), (config.batch,))]
             before, action, reward, later = rows.split(sizes, -1)
+            before, later = agent.standardise(before), agent.standardise(later)
             agent.update_critic(before, action, reward[:, 0], later)
             if decisions % (2 * config.update_every) == 0:
                 agent.update_actor(before)
+                policy = agent.behaviour({})
         return policy.act(state, rng)
 
     return record(simulator, act, seed)
 
-# %% ../../nbs/appendix/behaviour_training.ipynb #a11932ed
+# %% ../../nbs/appendix/behaviour_training.ipynb #dcfdc0e5
+_CHECKPOINT = "checkpoint.safetensors"
+
+
 def _score(policy: BehaviourPolicy, simulator: Simulator, episodes: int = 10) -> float:
     act = partial(policy.act, rng=np.random.default_rng(0))
     return float(np.mean([record(simulator, act, seed).rewards.sum() for seed in range(episodes)]))
@@ -66,17 +70,23 @@ def train_behaviour(
     episodes: int = 2000,
     seed: int = 0,
     config: SACConfig | None = None,
+    replay_from: PathLike | None = None,
 ) -> pd.DataFrame:
     """Train SAC, and save `TASK-NAME.safetensors` when it first reaches each target return."""
     out, config, simulator = Path(out), config or SACConfig(), Simulator(task)
     torch.manual_seed(seed)
     agent = SAC(simulator.state_size, simulator.action_size, config)
     replay = torch.empty(0, 2 * simulator.state_size + simulator.action_size + 1)
+    if replay_from:
+        if read_manifest(Path(replay_from), "behaviour", 1)["request"]["task"] != task:
+            raise UserError(f"{replay_from} was not trained on {task}.")
+        replay = load_tree(Path(replay_from) / _CHECKPOINT)["replay"]
+    inherited = len(replay)
     returns: list[float] = []
     paths = {name: out / f"{task}-{name}.safetensors" for name in targets}
     request = {"task": task, "seed": seed, "targets": dict(targets), "config": asdict(config)}
-    with claim(out, "behaviour", 1, request):
-        if (checkpoint := out / "checkpoint.safetensors").exists():
+    with claim(out, "behaviour", 1, request | {"inherited": inherited}):
+        if (checkpoint := out / _CHECKPOINT).exists():
             saved = load_tree(checkpoint)
             agent.load_state_dict(saved["agent"])
             for optimiser, state in zip(agent.optimisers, saved["optimisers"], strict=True):
@@ -84,8 +94,11 @@ def train_behaviour(
             replay, returns = saved["replay"], saved["returns"]
         bar = tqdm(desc=f"SAC on {task}", initial=len(returns), total=episodes)
         while len(returns) < episodes and not all(path.exists() for path in paths.values()):
+            if config.standardise and len(replay) == max(inherited, 500 * config.random_episodes):
+                states = replay[:, : simulator.state_size]
+                agent.centre, agent.scale = states.mean(0), states.std(0) + 0.01
             trajectory = _practise(agent, simulator, replay, 10_000 * (seed + 1) + len(returns))
-            replay = torch.cat([replay, _transitions(trajectory, config)])
+            replay = torch.cat([replay, _transitions(trajectory)])
             returns.append(float(trajectory.rewards.sum()))
             bar.set_postfix(last_return=round(returns[-1]), refresh=False)
             bar.update()

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['BehaviourPolicy', 'load_behaviour']
 
-# %% ../../nbs/course/02a_behaviour.ipynb #bdd5bd27
+# %% ../../nbs/course/02a_behaviour.ipynb #b731a5e2
 from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
@@ -14,11 +14,11 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from .._files import write_atomically
+from .._files import PathLike, write_atomically
 from ..errors import UserError
 from .tasks import Array
 
-# %% ../../nbs/course/02a_behaviour.ipynb #f930e655
+# %% ../../nbs/course/02a_behaviour.ipynb #505c368e
 _VERSION = "1"
 _SHIPPED = Path(str(files("clear_nb"))) / "policies"
 
@@ -48,9 +48,9 @@ class BehaviourPolicy:
         write_atomically(path, save(arrays, self.notes | {"version": _VERSION}))
 
 
-def load_behaviour(task: str, quality: str, folder: Path | None = None) -> BehaviourPolicy:
+def load_behaviour(task: str, quality: str, folder: PathLike | None = None) -> BehaviourPolicy:
     """Load `TASK-QUALITY.safetensors`, from the package or from `folder`."""
-    path = (folder or _SHIPPED) / f"{task}-{quality}.safetensors"
+    path = Path(folder or _SHIPPED) / f"{task}-{quality}.safetensors"
     if not path.is_file():
         found = ", ".join(sorted(p.stem for p in path.parent.glob("*-*-*.safetensors"))) or "none"
         raise UserError(

@@ -5,7 +5,8 @@
 # %% auto #0
 __all__ = ['Array', 'ACTION_REPEAT', 'Simulator', 'Trajectory', 'record']
 
-# %% ../../nbs/course/01a_simulator.ipynb #d093b8b5
+# %% ../../nbs/course/01a_simulator.ipynb #c5dafc93
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -16,19 +17,26 @@ from numpy.typing import NDArray
 from ..errors import UserError, require_choice
 from ._opengl import choose_backend, no_opengl
 
-# %% ../../nbs/course/01a_simulator.ipynb #8980b409
+# %% ../../nbs/course/01a_simulator.ipynb #43525404
 Array = NDArray[Any]
 ACTION_REPEAT = 2
+
+
+def _worth_logging(entry: logging.LogRecord) -> bool:
+    """MuJoCo warns at every load that dm_control's cheetah uses a deprecated attribute."""
+    return "settotalmass" not in entry.getMessage()
 
 
 def _load(task: str) -> Any:
     choose_backend()  # must come before the first import of dm_control
     try:
+        from absl.logging import get_absl_logger
         from dm_control import suite
     except ModuleNotFoundError as error:
         raise UserError(f"Simulating needs dm_control: {error}") from error
     except (ImportError, RuntimeError, AttributeError) as error:
         raise no_opengl(error) from error
+    get_absl_logger().addFilter(_worth_logging)
     require_choice("task", task, [f"{domain}-{name}" for domain, name in suite.ALL_TASKS])
     return suite.load(*task.split("-"), environment_kwargs={"flat_observation": True})
 

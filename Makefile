@@ -1,0 +1,48 @@
+# Every target sets up what it needs. `make demo ARGS="--seed 1"` passes options on.
+PYTHON ?= python3
+BIN := .venv/bin
+READY := .venv/ready
+NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb nbs/*/*.ipynb))
+
+.PHONY: demo test docs lab setup export outputs results
+
+demo: setup
+	$(BIN)/clear-nb demo $(ARGS)
+
+setup: $(READY)
+	@$(BIN)/python tools/opengl.py
+
+$(READY): constraints.txt settings.ini setup.py
+	$(PYTHON) -m venv .venv
+	$(BIN)/python tools/install.py
+	touch $@
+
+# Tests get a cache of their own, so that they neither use nor disturb a reader's.
+test: export OMP_NUM_THREADS := 1
+test: export TQDM_DISABLE := 1
+test: export CLEAR_NB_PRESET := tiny
+test: export CLEAR_NB_CACHE := $(CURDIR)/.test_cache
+test: setup
+	$(BIN)/python tools/check_export.py
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy clear_nb
+	rm -rf .test_cache
+	$(BIN)/nbdev_test --n_workers 2
+	$(BIN)/pytest -q -n 2 --dist loadscope --nbval-lax --nbval-current-env nbs/course tests
+
+export: $(READY)
+	$(BIN)/nbdev_export
+
+# Store the notebooks' outputs at the `quick` preset.
+outputs: setup
+	CLEAR_NB_PRESET=quick $(BIN)/python tools/refresh.py $(NOTEBOOKS)
+
+results: setup
+	$(BIN)/python tools/results.py
+
+docs:
+	sh tools/quarto.sh render
+
+lab: setup
+	$(BIN)/jupyter lab nbs/index.ipynb $(ARGS)

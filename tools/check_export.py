@@ -1,0 +1,22 @@
+"""Fail unless clear_nb/ is exactly what the notebooks export. Nothing in the tree is changed."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+
+def modules(root: Path) -> dict[Path, bytes]:
+    return {path.relative_to(root): path.read_bytes() for path in root.glob("clear_nb/**/*.py")}
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    shutil.copytree("nbs", Path(scratch) / "nbs")
+    shutil.copy("settings.ini", scratch)
+    subprocess.run([Path(sys.executable).with_name("nbdev_export")], cwd=scratch, check=True)
+    fresh, kept = modules(Path(scratch)), modules(Path())
+
+if stale := sorted(str(path) for path in fresh.keys() | kept if fresh.get(path) != kept.get(path)):
+    sys.exit(f"Stale: {', '.join(stale)}. Run `make export`, and delete what no notebook exports.")
+print(f"The export is current: {len(fresh)} modules.")
