@@ -39,7 +39,7 @@ outputs: setup
 	CLEAR_NB_PRESET=quick $(BIN)/python tools/refresh.py $(NOTEBOOKS)
 
 results: setup
-	$(BIN)/python tools/results.py
+	$(BIN)/python tools/results.py $(ARGS)
 
 docs:
 	sh tools/quarto.sh render

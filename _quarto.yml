@@ -1,13 +1,43 @@
 project:
   type: website
   output-dir: _docs
-  render: [nbs/index.ipynb, "nbs/**/*.ipynb"]
+  render: [nbs/index.ipynb, "nbs/**/*.ipynb"]  # the first is the home page
   resources: [site/katex]
 ipynb-filters: [site/nbfilter.py]
-website:
-  title: CLEAR
-  sidebar: {contents: nbs}
+
 format:
   html:
     toc: true
+    css: site/style.css
+    code-overflow: scroll
     html-math-method: {method: katex, url: /site/katex/}
+
+website:
+  title: CLEAR
+  page-navigation: true
+  sidebar:
+    collapse-level: 1
+    contents:
+      - {text: Home, href: nbs/index.ipynb}
+      - {section: "1. Rendering distractions", contents: nbs/course/01*}
+      - {section: "2. Offline datasets", contents: nbs/course/02*}
+      - {section: "3. The ExoPOMDP", contents: nbs/course/03*}
+      - {section: "4. The ELBO", contents: nbs/course/04*}
+      - {section: "5. The regulariser", contents: nbs/course/05*}
+      - {section: "6. Training", contents: nbs/course/06*}
+      - {section: "7. Offline RL", contents: nbs/course/07*}
+      - {section: "8. What did it learn?", contents: nbs/course/08*}
+      - section: Appendix
+        contents: [nbs/appendix/sac.ipynb, nbs/appendix/behaviour_training.ipynb]
+      - section: Reference
+        contents:
+          - nbs/reference/results.ipynb
+          - nbs/reference/cli.ipynb
+          - nbs/reference/api.ipynb
+          - nbs/reference/formats.ipynb
+          - nbs/reference/notation.ipynb
+          - nbs/reference/equations.ipynb
+          - nbs/reference/differences.ipynb
+          - nbs/reference/paper_slips.ipynb
+          - nbs/reference/developing.ipynb
+      - {section: Plumbing, contents: nbs/plumbing/*}

@@ -49,7 +49,7 @@ def _show(facts: Mapping[str, Any]) -> None:
     for name, value in facts.items():
         print(f"{name:<20}{value:.3f}" if isinstance(value, float) else f"{name:<20}{value}")
 
-# %% ../nbs/plumbing/cli.ipynb #b9adffd7
+# %% ../nbs/plumbing/cli.ipynb #6edccd73
 @_app.command("make-data")
 def _make_data(
     task: _Task,
@@ -104,12 +104,15 @@ def _info(data: _Data) -> None:
 def _train_behaviour(
     task: _Task,
     out: _Out,
-    target: Annotated[list[str], Option(metavar="QUALITY=RETURN", help="Such as medium=477.")],
+    target: Annotated[
+        list[str] | None, Option(metavar="QUALITY=RETURN", help="Such as medium=477.")
+    ] = None,
     episodes: Annotated[int, Option(min=1, help="Stop here if a target is still unmet.")] = 2000,
     seed: _Seed = 0,
     replay_from: Annotated[
         Path | None, Option(help="Start with this earlier run's replay.")
     ] = None,
+    weights_from: Annotated[Path | None, Option(help="Start with this run's networks.")] = None,
     settings: _Set = None,
 ) -> None:
     """Train behaviour policies with SAC on true states."""
@@ -117,12 +120,19 @@ def _train_behaviour(
 
     targets, config = _parse(_pairs(target), _pairs(settings))
     train_behaviour(
-        task, out, targets, episodes=episodes, seed=seed, config=config, replay_from=replay_from
+        task,
+        out,
+        targets,
+        episodes=episodes,
+        seed=seed,
+        config=config,
+        replay_from=replay_from,
+        weights_from=weights_from,
     )
     paths = {name: out / f"{task}-{name}.safetensors" for name in targets}
     _show({name: path if path.exists() else "not reached" for name, path in paths.items()})
 
-# %% ../nbs/plumbing/cli.ipynb #9adaea62
+# %% ../nbs/plumbing/cli.ipynb #2294ee91
 @_app.command("train")
 def _train(
     data: _Data,
@@ -187,7 +197,7 @@ def _doctor() -> None:
     for name, value in findings():
         _show({name: value})
 
-# %% ../nbs/plumbing/cli.ipynb #f203b010
+# %% ../nbs/plumbing/cli.ipynb #1e848222
 def main(arguments: list[str] | None = None) -> None:
     """Run `clear-nb` with these arguments, or with the process's own."""
     with warnings.catch_warnings():

@@ -5,32 +5,35 @@
 # %% auto #0
 __all__ = ['SACConfig', 'squashed_sample', 'SAC']
 
-# %% ../../nbs/appendix/sac.ipynb #386c4986
+# %% ../../nbs/appendix/sac.ipynb #e6fc8490
 import copy
 import math
 from dataclasses import dataclass
 
 import torch
 import torch.nn.functional as F
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from .critics import TwinCritic, follow
 from ..nets.layers import mlp
 from ..worlds.behaviour import BehaviourPolicy
 
-# %% ../../nbs/appendix/sac.ipynb #3575390e
+# %% ../../nbs/appendix/sac.ipynb #225271c5
 @dataclass(frozen=True)
 class SACConfig:
     """Settings of SAC, chosen for speed on one CPU core."""
 
-    width: int = 128  # of both hidden layers, in the actor and the critics
-    batch: int = 256
-    learning_rate: float = 1e-3
-    discount: float = 0.98
-    target_rate: float = 0.01
+    width: PositiveInt = 128  # of both hidden layers, in the actor and the critics
+    batch: PositiveInt = 256
+    learning_rate: PositiveFloat = 1e-3
+    discount: PositiveFloat = 0.98
+    target_rate: PositiveFloat = 0.01
     target_entropy: float = -1.0  # nats for each action dimension
-    update_every: int = 2  # decisions for each critic update
-    random_episodes: int = 5  # before learning starts
+    update_every: PositiveInt = 2  # decisions for each critic update
+    random_episodes: PositiveInt = 5  # before learning starts
+    capacity: PositiveInt = 1_000_000  # transitions in the replay buffer; the oldest go first
+    sensor_noise: NonNegativeFloat = 0.0  # on the standardised states that the actor sees
     standardise: bool = True  # the states, by their statistics when learning starts
 
 # %% ../../nbs/appendix/sac.ipynb #f1e219dd
@@ -43,7 +46,7 @@ def squashed_sample(output: Tensor) -> tuple[Tensor, Tensor]:
     log_slope = 2 * (math.log(2) - raw - F.softplus(-2 * raw))  # log(1 - tanh(raw)²), stably
     return raw.tanh(), (gaussian - log_slope).sum(-1)
 
-# %% ../../nbs/appendix/sac.ipynb #81169ebe
+# %% ../../nbs/appendix/sac.ipynb #5580993f
 class SAC(nn.Module):
     """Soft actor-critic with a learned temperature. It takes standardised states."""
 
@@ -69,10 +72,15 @@ class SAC(nn.Module):
     def standardise(self, state: Tensor) -> Tensor:
         return (state - self.centre) / self.scale
 
+    def sense(self, state: Tensor) -> Tensor:
+        """What the actor sees in practice. The critics always get the true state."""
+        noise = self.config.sensor_noise
+        return state + noise * torch.randn_like(state) if noise else state
+
     def update_critic(self, state: Tensor, action: Tensor, reward: Tensor, later: Tensor) -> None:
         """One step on the critics, from transitions that lead from `state` to `later`."""
         with torch.no_grad():
-            next_action, log_density = squashed_sample(self.actor(later))
+            next_action, log_density = squashed_sample(self.actor(self.sense(later)))
             value = self.target(later, next_action).amin(0)
             value -= self.log_temperature.exp() * log_density
             target = reward + self.config.discount * value
@@ -83,7 +91,7 @@ class SAC(nn.Module):
 
     def update_actor(self, state: Tensor) -> None:
         """One step on the actor and the temperature."""
-        action, log_density = squashed_sample(self.actor(state))
+        action, log_density = squashed_sample(self.actor(self.sense(state)))
         temperature = self.log_temperature.exp()
         actor_loss = temperature.detach() * log_density - self.critic(state, action).amin(0)
         temperature_loss = -temperature * (log_density.detach() + self.target_entropy)
@@ -99,4 +107,4 @@ class SAC(nn.Module):
         ]
         weight = layers[0][0] / self.scale.numpy()
         layers[0] = (weight, layers[0][1] - weight @ self.centre.numpy())
-        return BehaviourPolicy(layers, notes)
+        return BehaviourPolicy(layers, self.config.sensor_noise * self.scale.numpy(), notes)

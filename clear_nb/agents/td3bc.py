@@ -23,7 +23,7 @@ from ..methods.base import Learner, Objective
 from ..nets.layers import mlp
 from ..worlds.tasks import Array
 
-# %% ../../nbs/course/07b_td3bc.ipynb #3c01f1cc
+# %% ../../nbs/course/07b_td3bc.ipynb #c564f75f
 @dataclass(frozen=True)
 class TD3BCConfig:
     """The defaults are the `quick` preset's."""
@@ -37,6 +37,7 @@ class TD3BCConfig:
     target_rate: Annotated[float, Field(gt=0, le=1)] = 0.02
     return_steps: PositiveInt = 3
     return_temperature: PositiveFloat | None = 0.1
+    start_weight: NonNegativeFloat = 10.0
     feature_noise: NonNegativeFloat = 0.2
 
 # %% ../../nbs/course/07b_td3bc.ipynb #951ccdc2
@@ -47,7 +48,7 @@ def _look_ahead(rewards: Array, terminated: bool, steps: int, discount: float) -
     sums = np.correlate(np.pad(rewards, (0, steps - 1)), discount ** np.arange(steps))
     return sums, spans, discount**spans * ~(bool(terminated) & (spans == remaining))
 
-# %% ../../nbs/course/07b_td3bc.ipynb #e48533ba
+# %% ../../nbs/course/07b_td3bc.ipynb #13f9562b
 def _episode_weights(returns: Array, temperature: float | None) -> Array:
     if temperature is None or np.ptp(returns) == 0:
         return np.ones_like(returns)
@@ -76,7 +77,8 @@ class Transitions:
             sums, spans, carry = _look_ahead(
                 episode.rewards, episode.terminated, config.return_steps, config.discount
             )
-            parts.append((rows, rows + spans, sums, carry, np.full(len(rows), weight)))
+            early = 1 + config.start_weight * config.discount ** np.arange(len(rows))
+            parts.append((rows, rows + spans, sums, carry, weight * early))
         rows, later, sums, carry, chance = map(np.concatenate, zip(*parts, strict=True))
         actions = Spec.of(data).to_unit(data.columns["actions"][rows])
         self.features, self.batch, device = features, config.batch, features.device
@@ -93,7 +95,7 @@ class Transitions:
         )
         return Steps(now, action, reward, carry, later)
 
-# %% ../../nbs/course/07b_td3bc.ipynb #280ac9f4
+# %% ../../nbs/course/07b_td3bc.ipynb #e78219a4
 class TD3BC(Learner[Steps]):
     """Learns a policy on standardised features. Call it on raw features for actions in [-1, 1]."""
 

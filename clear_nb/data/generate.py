@@ -73,7 +73,7 @@ def _studio(folder: Path) -> Callable[[BehaviourPolicy | None, int, int], Episod
 def _make_episode(folder: Path, steps: int, job: tuple[BehaviourPolicy | None, int]) -> Episode:
     return _studio(folder)(*job, steps)
 
-# %% ../../nbs/course/02d_generate.ipynb #7692d92a
+# %% ../../nbs/course/02d_generate.ipynb #225edd07
 @dataclass(frozen=True)
 class _Scale:
     size: int  # pixels
@@ -83,7 +83,7 @@ class _Scale:
 
 _SCALES = {
     "tiny": _Scale(size=24, episodes=4, steps=20),
-    "quick": _Scale(size=48, episodes=60, steps=500),
+    "quick": _Scale(size=48, episodes=80, steps=500),
     "paper": _Scale(size=84, episodes=444, steps=500),
 }
 _QUALITIES = ("medium-expert", "medium", "expert", "random")
@@ -99,7 +99,7 @@ def _policies(task: str, quality: str, folder: PathLike | None) -> list[Behaviou
 
 def _fingerprint(policy: BehaviourPolicy) -> str:
     weights = b"".join(array.tobytes() for layer in policy.layers for array in layer)
-    return hashlib.sha256(weights).hexdigest()[:16]
+    return hashlib.sha256(weights + policy.sensor_noise.tobytes()).hexdigest()[:16]
 
 # %% ../../nbs/course/02d_generate.ipynb #2e1f60da
 def make_dataset(

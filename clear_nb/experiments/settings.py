@@ -22,21 +22,21 @@ from ..methods.controls import Blind, TrueState
 from ..methods.single_latent import SingleLatent
 from ..training.loop import Schedule
 
-# %% ../../nbs/plumbing/settings.ipynb #036b4e68
+# %% ../../nbs/plumbing/settings.ipynb #e08c8582
 @dataclass(frozen=True)
 class TrainingConfig(Schedule):
     """How the representation is trained."""
 
-    updates: PositiveInt = 2000
-    batch: PositiveInt = 16  # windows
-    window: Annotated[int, Field(ge=2)] = 12  # frames in each
+    updates: PositiveInt = 1200
+    batch: PositiveInt = 20  # windows
+    window: Annotated[int, Field(ge=2)] = 10  # frames in each
 
 
 @dataclass(frozen=True)
 class PolicyConfig(Schedule, TD3BCConfig):
     """How the policy is trained."""
 
-    updates: PositiveInt = 12000
+    updates: PositiveInt = 6000
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     max_gradient_norm: Annotated[float, Field(gt=0)] | None = None
 
@@ -45,7 +45,7 @@ class PolicyConfig(Schedule, TD3BCConfig):
 class EvaluationConfig:
     """How the policy is tested."""
 
-    episodes: PositiveInt = 10
+    episodes: PositiveInt = 20
     steps: PositiveInt = 500
 
 
@@ -58,7 +58,7 @@ class Settings:
     policy: PolicyConfig
     evaluation: EvaluationConfig
 
-# %% ../../nbs/plumbing/settings.ipynb #1a67a0e9
+# %% ../../nbs/plumbing/settings.ipynb #cc6c482d
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "tiny": {
         "model": {"embedding_size": 16, "stochastic_size": 4, "deterministic_size": 16},
@@ -78,7 +78,7 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         },
         "policy": {"updates": 1_000_000, "learning_rate": 3e-4, "target_rate": 0.005}
         | {"critic_width": 256, "critic_layer_norm": False}
-        | {"return_steps": 1, "return_temperature": None, "feature_noise": 0.0},
+        | {"return_steps": 1, "return_temperature": None, "start_weight": 0, "feature_noise": 0},
     },
 }
 _TABLE_10 = {  # the paper's σ², c_S and c_E for clean, single-video, multi-video and grid
@@ -98,7 +98,7 @@ def _weights(preset: str, origin: Mapping[str, Any]) -> dict[str, float]:
         return {"exogenous_kl_weight": exogenous}
     return {"pixel_variance": variance, "state_kl_weight": state, "exogenous_kl_weight": exogenous}
 
-# %% ../../nbs/plumbing/settings.ipynb #b0a4061e
+# %% ../../nbs/plumbing/settings.ipynb #6680e8de
 _METHODS: dict[str, tuple[type[Method], Mapping[str, Any]]] = {
     "clear": (Clear, {}),
     "clear-elbo": (Clear, {"model.inverse_weight": 0}),
@@ -127,7 +127,7 @@ def method_class(name: str) -> type[Method]:
     require_choice("method", name, _METHODS)
     return _METHODS[name][0]
 
-# %% ../../nbs/plumbing/settings.ipynb #8865584e
+# %% ../../nbs/plumbing/settings.ipynb #d992ede1
 def _sections(method: str) -> dict[str, type[Any]]:
     rest = {"training": TrainingConfig, "policy": PolicyConfig, "evaluation": EvaluationConfig}
     return {"model": method_class(method).Config} | rest

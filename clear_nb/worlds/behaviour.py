@@ -18,7 +18,7 @@ from .._files import PathLike, write_atomically
 from ..errors import UserError
 from .tasks import Array
 
-# %% ../../nbs/course/02a_behaviour.ipynb #505c368e
+# %% ../../nbs/course/02a_behaviour.ipynb #e59b62db
 _VERSION = "1"
 _SHIPPED = Path(str(files("clear_nb"))) / "policies"
 
@@ -28,11 +28,14 @@ class BehaviourPolicy:
     """A stored SAC actor: a ReLU network that gives the mean and log deviation of a Gaussian."""
 
     layers: list[tuple[Array, Array]]  # (weight, bias) pairs
+    sensor_noise: Array  # (S,): the deviation of the noise on each coordinate of the state
     notes: dict[str, str]  # the task, and how the policy was trained
 
     def act(self, state: Array, rng: np.random.Generator) -> Array:
         """Draw an action in [-1, 1]."""
         hidden = state
+        if self.sensor_noise.any():
+            hidden = state + self.sensor_noise * rng.standard_normal(len(state), np.float32)
         for weight, bias in self.layers[:-1]:
             hidden = np.maximum(weight @ hidden + bias, 0)
         weight, bias = self.layers[-1]
@@ -45,6 +48,7 @@ class BehaviourPolicy:
         """Write the policy as a safetensors file."""
         arrays = {f"{index}.weight": weight for index, (weight, _) in enumerate(self.layers)}
         arrays |= {f"{index}.bias": bias for index, (_, bias) in enumerate(self.layers)}
+        arrays["sensor_noise"] = self.sensor_noise
         write_atomically(path, save(arrays, self.notes | {"version": _VERSION}))
 
 
@@ -65,6 +69,7 @@ def load_behaviour(task: str, quality: str, folder: PathLike | None = None) -> B
                 raise UserError(f"{path} is not a version {_VERSION} behaviour policy.")
             depth = range(len(file.keys()) // 2)
             layers = [(file.get_tensor(f"{i}.weight"), file.get_tensor(f"{i}.bias")) for i in depth]
+            sensor_noise = file.get_tensor("sensor_noise")
     except SafetensorError as error:
         raise UserError(f"Cannot read {path}: {error}") from error
-    return BehaviourPolicy(layers, notes)
+    return BehaviourPolicy(layers, sensor_noise, notes)

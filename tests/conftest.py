@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+
+import clear_nb
+from clear_nb.cli import main
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    out = tmp_path_factory.mktemp("data")
+    return clear_nb.make_dataset("cheetah-run", "multi-video", out=out, preset="tiny", jobs=1)
+
+
+@pytest.fixture(scope="session")
+def run(data, tmp_path_factory):
+    return clear_nb.train(data, "clear", preset="tiny", out=tmp_path_factory.mktemp("run"))
+
+
+@pytest.fixture
+def episodes():
+    """Random episodes of the given lengths: non-square, with actions in a robot's units."""
+
+    def make(*lengths, rewards=True):
+        rng = np.random.default_rng(0)
+        return [
+            clear_nb.Episode(
+                frames=rng.integers(256, size=(steps + 1, 18, 27, 3), dtype=np.uint8),
+                actions=rng.uniform([10, -90], [20, 90], (steps, 2)),
+                rewards=rng.random(steps) if rewards else None,
+            )
+            for steps in lengths
+        ]
+
+    return make
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process. Returns its exit value and what it printed."""
+
+    def call(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return stop.value.code, capsys.readouterr().out
+
+    return call

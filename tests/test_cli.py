@@ -1,0 +1,107 @@
+"""The commands, as a user types them."""
+
+import json
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from filelock import FileLock
+from PIL import Image
+
+import clear_nb
+
+
+def test_from_data_to_metrics(cli, tmp_path):
+    data, run = tmp_path / "my data", tmp_path / "my run"
+    options = "--distraction single-video --preset tiny --episodes 3 --size 20 --jobs 1".split()
+    assert cli("make-data", "cheetah-run", "--out", data, *options)[0] == 0
+    status, text = cli("info", data)
+    assert status == 0 and "3 (1 held out)" in text and "20 x 20" in text
+
+    options = "--method clear-elbo --preset tiny --device cpu --set training.updates=3".split()
+    assert cli("train", data, "--out", run, *options)[0] == 0
+    assert len(clear_nb.load_run(run).curves()) == 3 and (run / "representation.png").exists()
+    status, text = cli("evaluate", run)
+    assert status == 0 and json.loads(text) == json.loads((run / "metrics.json").read_text())
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("make-data cheetah --out OUT", "Unknown task 'cheetah'"),
+        ("make-data cheetah-run --distraction video --out OUT", "Unknown distraction"),
+        ("make-data cheetah-run --distraction grid --videos DATA --out OUT", "--videos applies"),
+        ("make-data cheetah-run --episodes 0 --out OUT", "at least 1"),
+        ("make-data cheetah-run --size 3 --out OUT", "from 16 to 512"),
+        ("make-data cheetah-run --preset tiny --seed 5 --out DATA", "seed is 0 there and 5 here"),
+        ("info OUT", "does not exist"),
+        ("evaluate DATA", "not a clear_nb run"),
+        ("train DATA --method clearer --out OUT", "Unknown method"),
+        ("train DATA --preset slow --out OUT", "Unknown preset"),
+        ("train DATA --device tpu --out OUT", "Cannot use the device"),
+        ("train DATA --set updates --out OUT", "KEY=VALUE"),
+        ("train DATA --set training.update=5 --out OUT", "Did you mean training.updates"),
+        ("train DATA --set training.window=99 --out OUT", "No training episode"),
+        ("train DATA --out DATA", "not a run"),
+        ("demo --videos nowhere --out OUT", "does not exist"),
+        ("train-behaviour cheetah-run --target medium=fast --out OUT", "Bad setting"),
+    ],
+)
+def test_a_mistake_gives_one_message_and_writes_nothing(cli, data, tmp_path, command, message):
+    places = {"OUT": tmp_path / "out", "DATA": data.path}
+    status, _ = cli(*(places.get(word, word) for word in command.split()))
+    assert status.startswith("Error: ") and message in status
+    assert not places["OUT"].exists() and len(clear_nb.load_dataset(data.path)) == 4
+
+
+def test_the_demo_reports_and_then_reuses_its_work(cli, tmp_path):
+    (videos := tmp_path / "<b>clips").mkdir()
+    for number in range(3):
+        Image.new("RGB", (30, 30), (60 * number, 0, 0)).save(videos / f"{number}.png")
+    out = tmp_path / "demo"
+    command = "demo", "--preset", "tiny", "--out", out, "--videos", videos
+    assert cli(*command, "--jobs", 2)[0] == 0
+
+    metrics, page = json.loads((out / "metrics.json").read_text()), (out / "report.html").read_text()
+    assert list(metrics) == ["clear", "rssm", "blind", "expert_return"]
+    assert "mask_on_agent" in metrics["clear"] and "mask_on_agent" not in metrics["rssm"]
+    assert f"{metrics['blind']['state_r2']:.2f}" in page and "&lt;b&gt;clips" in page
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4
+
+    made = [*out.glob("*/[rpf]*.safetensors"), *out.glob("data/*.bin")]
+    stamps = [path.stat().st_mtime_ns for path in made]
+    assert cli(*command, "--jobs", 1)[0] == 0
+    assert [path.stat().st_mtime_ns for path in made] == stamps and len(made) == 15
+    assert json.loads((out / "metrics.json").read_text()) == metrics
+
+
+def test_a_killed_make_data_resumes(tmp_path):
+    options = "--preset tiny --episodes 120 --jobs 2".split()
+    command = [Path(sys.executable).with_name("clear-nb"), "make-data", "cheetah-run", *options]
+    with subprocess.Popen([*command, "--out", tmp_path / "killed"]) as process:
+        while process.poll() is None and not (tmp_path / "killed" / "index.json").exists():
+            time.sleep(0.01)
+        process.kill()
+    FileLock(tmp_path / "killed" / ".lock").acquire(timeout=30).lock.release()
+    digests = {
+        clear_nb.make_dataset("cheetah-run", out=tmp_path / name, preset="tiny", episodes=120, jobs=1).digest
+        for name in ("killed", "calm")
+    }
+    assert len(digests) == 1
+
+
+def test_behaviour_policies_train_and_make_data(cli, tmp_path):
+    options = "--set width=8 --set batch=8 --set update_every=50 --set random_episodes=1".split()
+
+    def train(name, episodes):
+        targets = "--target", "medium=1", "--target", "expert=999"
+        out = "--out", tmp_path / name, "--episodes", episodes
+        return cli("train-behaviour", "cartpole-swingup", *targets, *out, *options)
+
+    assert "not reached" in train("calm", 2)[1]
+    options = {"preset": "tiny", "quality": "medium", "policies": tmp_path / "calm", "jobs": 1}
+    data = clear_nb.make_dataset("cartpole-swingup", out=tmp_path / "data", **options)
+    assert data[0].actions.shape == (20, 1)

@@ -1,0 +1,70 @@
+"""The stages, and machines whose OpenGL is missing or different."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+from clear_nb.data._scenery import WORLD_FILE, load_world
+from clear_nb.worlds.distractions import World, make_world
+
+
+def python(code, **environment):
+    inherited = {k: v for k, v in os.environ.items() if k not in ("MUJOCO_GL", "PYOPENGL_PLATFORM")}
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=inherited | environment, capture_output=True, text=True)
+
+
+def test_the_grid_has_the_papers_layout():
+    stage = make_world("cheetah-run", "grid", 84).stage()
+    stage.begin(seed=0)
+    frame = stage.draw(stage.camera.simulator.pose)
+    assert not frame.pixels[41:43].any() and frame.pixels[[40, 43], :41].any(-1).all()
+    assert frame.agent_mask[:41, :41].sum() == frame.agent_mask.sum() > 0
+    tiles = frame.distractor_mask.reshape(2, 42, 2, 42).any((1, 3))
+    assert tiles.tolist() == [[False, True], [True, True]]
+
+
+def test_episodes_vary_the_clip_the_start_and_the_direction():
+    ramp = np.arange(5, dtype=np.uint8)[:, None, None, None] * np.ones((16, 16, 3), np.uint8)
+    stage, seen = World("cheetah-run", "multi-video", 16, [ramp, ramp + 100]).stage(), set()
+    for seed in range(70):
+        stage.begin(seed)
+        seen.add(tuple(int(stage.draw(np.zeros(9)).pixels[0, 0, 0]) for _ in range(2)))
+    forwards = {(base + t, base + t + 1) for base in (0, 100) for t in range(4)}
+    assert seen == forwards | {pair[::-1] for pair in forwards}
+
+
+def test_a_changed_renderer_is_noticed(data, tmp_path):
+    path = shutil.copy(data.path / WORLD_FILE, tmp_path)
+    arrays, notes = load_file(path), safe_open(path, "np").metadata()
+    save_file(arrays | {"reference": arrays["reference"] // 2}, path, notes)
+    with pytest.warns(UserWarning, match="reference frame"):
+        load_world(tmp_path, compare=True)
+
+
+def test_rendering_needs_no_configuration_and_exits_cleanly():
+    done = python("from clear_nb.cli import main; main(['doctor'])", DISPLAY="")
+    assert (done.returncode, done.stderr) == (0, "")
+    assert "frames a second" in done.stdout
+
+
+def test_without_opengl_rendering_gives_the_fix(tmp_path):
+    arguments = ["make-data", "cheetah-run", "--preset", "tiny", "--out", str(tmp_path)]
+    done = python(f"from clear_nb.cli import main; main({arguments})", MUJOCO_GL="off")
+    assert done.returncode == 1 and "apt-get install" in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_training_needs_no_simulator(data, tmp_path):
+    done = python(
+        "import sys; sys.modules.update(dm_control=None, mujoco=None, OpenGL=None)\n"
+        "import clear_nb, clear_nb.cli; assert 'torch' not in sys.modules\n"
+        f"print(clear_nb.train({str(data.path)!r}, preset='tiny', out={str(tmp_path)!r}))"
+    )
+    assert done.stdout == "Run(clear, tiny, seed 0)\n", done.stderr

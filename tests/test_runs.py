@@ -1,0 +1,99 @@
+"""Runs on a user's own data, and runs whose surroundings change."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+
+import clear_nb
+from clear_nb import UserError
+from clear_nb.agents.td3bc import TD3BCConfig, Transitions
+
+
+def test_own_data_trains_and_acts_in_its_own_units(episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(8, 9, 7), tmp_path / "data")
+    run = clear_nb.train(data, preset="tiny", out=tmp_path / "run")
+    assert run.separate(data[0].frames, data[0].actions).mask.shape == (9, 18, 27)
+    assert clear_nb.evaluate(run) == {}
+
+    class Robot:
+        def reset(self, *, seed):
+            self.left = 3
+            return data[0].frames[0], {}
+
+        def step(self, action):
+            assert 10 <= action[0] <= 20
+            self.left -= 1
+            return data[0].frames[self.left], 2.0, self.left == 0, False, {}
+
+    assert clear_nb.evaluate(run, env=Robot())["return_mean"] == 6
+    with pytest.raises(UserError, match="uint8 frame of shape"):
+        run.policy().act(data[0].frames[0] / 255)
+    with pytest.raises(UserError, match="needs true states"):
+        clear_nb.train(data, "state", preset="tiny", out=tmp_path / "state")
+    assert not (tmp_path / "state").exists()
+
+
+def test_without_rewards_only_the_representation_trains(episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(8, 8, rewards=False), tmp_path / "data")
+    with pytest.warns(UserWarning, match="no rewards"):
+        run = clear_nb.train(data, preset="tiny", out=tmp_path / "run")
+    assert run.encode(data[0].frames, data[0].actions).shape == (9, 20)
+    with pytest.raises(UserError, match="rewards"):
+        run.policy()
+
+
+def test_a_policy_can_be_added_later(run, data, tmp_path):
+    early = clear_nb.train(data, preset="tiny", out=tmp_path, policy=False)
+    assert "return_mean" not in clear_nb.evaluate(early)
+    assert clear_nb.evaluate(clear_nb.train(data, preset="tiny", out=tmp_path)) == clear_nb.evaluate(run)
+
+
+def test_a_run_follows_its_data(run, data, episodes, tmp_path):
+    shutil.copytree(data.path, tmp_path / "old" / "data")
+    clear_nb.train(tmp_path / "old" / "data", "rssm", preset="tiny", out=tmp_path / "old" / "run")
+    home = (tmp_path / "old").rename(tmp_path / "new")
+    assert clear_nb.load_run(home / "run").dataset().digest == data.digest
+
+    moved = (home / "data").rename(tmp_path / "moved")
+    with pytest.raises(UserError, match="--data"):
+        clear_nb.evaluate(home / "run")
+    other = clear_nb.write_dataset(episodes(8, 8), tmp_path / "other")
+    with pytest.raises(UserError, match="not the dataset"):
+        clear_nb.evaluate(home / "run", data=other.path)
+    with pytest.raises(UserError, match="dataset is"):
+        clear_nb.train(other, "rssm", preset="tiny", out=home / "run")
+    assert "state_r2" in clear_nb.evaluate(home / "run", data=moved)
+
+
+def test_another_distraction_leaves_the_runs_own_metrics_alone(run):
+    own = clear_nb.evaluate(run)
+    assert clear_nb.evaluate(run, distraction="multi-video")["return_mean"] == own["return_mean"]
+    assert clear_nb.evaluate(run, distraction="grid")["return_mean"] != own["return_mean"]
+    assert json.loads((run.path / "metrics.json").read_text()) == own
+
+
+def test_transitions_line_up_and_bootstrap_through_a_time_limit(tmp_path):
+    def episode(terminated):
+        time = np.arange(4)
+        frames = np.zeros((5, 2, 2, 3), np.uint8)
+        return clear_nb.Episode(frames, time[:, None] / 10, 10.0**time, terminated)
+
+    data = clear_nb.write_dataset([episode(False), episode(True), episode(False)], tmp_path)
+    config = TD3BCConfig(batch=300, return_steps=2, discount=0.5)
+    torch.manual_seed(0)
+    batch = Transitions(data, torch.arange(15.0)[:, None], config)()
+    rows = torch.column_stack(batch).unique(dim=0)
+    expected = [  # row, action, reward sum, weight of Q, later row; episode 2 is held out
+        [0, 0.0, 6, 0.25, 2],
+        [1, 0.1, 60, 0.25, 3],
+        [2, 0.2, 600, 0.25, 4],
+        [3, 0.3, 1000, 0.5, 4],
+        [5, 0.0, 6, 0.25, 7],
+        [6, 0.1, 60, 0.25, 8],
+        [7, 0.2, 600, 0, 9],
+        [8, 0.3, 1000, 0, 9],
+    ]
+    torch.testing.assert_close(rows, torch.tensor(expected))
