@@ -23,7 +23,7 @@ from ..methods.base import Learner, Objective
 from ..nets.layers import mlp
 from ..worlds.tasks import Array
 
-# %% ../../nbs/course/07b_td3bc.ipynb #c564f75f
+# %% ../../nbs/course/07b_td3bc.ipynb #7442756d
 @dataclass(frozen=True)
 class TD3BCConfig:
     """The defaults are the `quick` preset's."""
@@ -37,8 +37,7 @@ class TD3BCConfig:
     target_rate: Annotated[float, Field(gt=0, le=1)] = 0.02
     return_steps: PositiveInt = 3
     return_temperature: PositiveFloat | None = 0.1
-    start_weight: NonNegativeFloat = 10.0
-    feature_noise: NonNegativeFloat = 0.2
+    feature_noise: NonNegativeFloat = 0.1
 
 # %% ../../nbs/course/07b_td3bc.ipynb #951ccdc2
 def _look_ahead(rewards: Array, terminated: bool, steps: int, discount: float) -> tuple[Array, ...]:
@@ -48,7 +47,7 @@ def _look_ahead(rewards: Array, terminated: bool, steps: int, discount: float) -
     sums = np.correlate(np.pad(rewards, (0, steps - 1)), discount ** np.arange(steps))
     return sums, spans, discount**spans * ~(bool(terminated) & (spans == remaining))
 
-# %% ../../nbs/course/07b_td3bc.ipynb #13f9562b
+# %% ../../nbs/course/07b_td3bc.ipynb #7bbbded0
 def _episode_weights(returns: Array, temperature: float | None) -> Array:
     if temperature is None or np.ptp(returns) == 0:
         return np.ones_like(returns)
@@ -77,8 +76,7 @@ class Transitions:
             sums, spans, carry = _look_ahead(
                 episode.rewards, episode.terminated, config.return_steps, config.discount
             )
-            early = 1 + config.start_weight * config.discount ** np.arange(len(rows))
-            parts.append((rows, rows + spans, sums, carry, weight * early))
+            parts.append((rows, rows + spans, sums, carry, np.full(len(rows), weight)))
         rows, later, sums, carry, chance = map(np.concatenate, zip(*parts, strict=True))
         actions = Spec.of(data).to_unit(data.columns["actions"][rows])
         self.features, self.batch, device = features, config.batch, features.device

@@ -22,7 +22,7 @@ from ..methods.controls import Blind, TrueState
 from ..methods.single_latent import SingleLatent
 from ..training.loop import Schedule
 
-# %% ../../nbs/plumbing/settings.ipynb #e08c8582
+# %% ../../nbs/plumbing/settings.ipynb #2cc81730
 @dataclass(frozen=True)
 class TrainingConfig(Schedule):
     """How the representation is trained."""
@@ -36,7 +36,7 @@ class TrainingConfig(Schedule):
 class PolicyConfig(Schedule, TD3BCConfig):
     """How the policy is trained."""
 
-    updates: PositiveInt = 6000
+    updates: PositiveInt = 4000
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     max_gradient_norm: Annotated[float, Field(gt=0)] | None = None
 
@@ -58,7 +58,7 @@ class Settings:
     policy: PolicyConfig
     evaluation: EvaluationConfig
 
-# %% ../../nbs/plumbing/settings.ipynb #cc6c482d
+# %% ../../nbs/plumbing/settings.ipynb #70b4d25b
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "tiny": {
         "model": {"embedding_size": 16, "stochastic_size": 4, "deterministic_size": 16},
@@ -78,7 +78,7 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
         },
         "policy": {"updates": 1_000_000, "learning_rate": 3e-4, "target_rate": 0.005}
         | {"critic_width": 256, "critic_layer_norm": False}
-        | {"return_steps": 1, "return_temperature": None, "start_weight": 0, "feature_noise": 0},
+        | {"return_steps": 1, "return_temperature": None, "feature_noise": 0},
     },
 }
 _TABLE_10 = {  # the paper's σ², c_S and c_E for clean, single-video, multi-video and grid
@@ -98,7 +98,7 @@ def _weights(preset: str, origin: Mapping[str, Any]) -> dict[str, float]:
         return {"exogenous_kl_weight": exogenous}
     return {"pixel_variance": variance, "state_kl_weight": state, "exogenous_kl_weight": exogenous}
 
-# %% ../../nbs/plumbing/settings.ipynb #6680e8de
+# %% ../../nbs/plumbing/settings.ipynb #5bbfe47b
 _METHODS: dict[str, tuple[type[Method], Mapping[str, Any]]] = {
     "clear": (Clear, {}),
     "clear-elbo": (Clear, {"model.inverse_weight": 0}),
@@ -108,7 +108,7 @@ _METHODS: dict[str, tuple[type[Method], Mapping[str, Any]]] = {
     "state": (TrueState, {}),
 }
 _BUILT_IN = frozenset(_METHODS)
-_CONVERGED_STATE = {"policy.updates": 50_000}  # at `quick`; see the results page
+_CONVERGED_STATE = {"policy.updates": 20_000}  # at `quick`; see the results page
 
 
 def register_method(
