@@ -64,7 +64,7 @@ def animation(panels: Mapping[str, Array], height: int = 144, fps: int = 20) -> 
     pages[0].save(gif, "GIF", save_all=True, append_images=pages[1:], duration=1000 // fps, loop=0)
     return gif.getvalue()
 
-# %% ../nbs/plumbing/plots.ipynb #472e6aa3
+# %% ../nbs/plumbing/plots.ipynb #cca63fdf
 def curve_figure(curves: Mapping[str, pd.DataFrame]) -> Figure:
     """One panel for each loss term, and one line for each named table of curves."""
     terms = list(dict.fromkeys(term for table in curves.values() for term in table.columns[1:]))
@@ -75,8 +75,8 @@ def curve_figure(curves: Mapping[str, pd.DataFrame]) -> Figure:
         axis = figure.add_subplot(rows, columns, place, title=term, xlabel="update")
         for index, (name, table) in enumerate(curves.items()):
             if term in table:
-                look = {"color": f"C{index}", "linestyle": ["-", "--", ":"][index % 3]}
-                axis.plot(table["update"], table[term], label=name, **look)
+                dashes = ["-", "--", ":"][index % 3]
+                axis.plot(table["update"], table[term], dashes, color=f"C{index}", label=name)
         if 0 < 20 * axis.dataLim.ymin < axis.dataLim.ymax:
             axis.set_yscale("log")
         if len(curves) > 1:

@@ -65,7 +65,10 @@ def test_the_demo_reports_and_then_reuses_its_work(cli, tmp_path):
     command = "demo", "--preset", "tiny", "--out", out, "--videos", videos
     assert cli(*command, "--jobs", 2)[0] == 0
 
-    metrics, page = json.loads((out / "metrics.json").read_text()), (out / "report.html").read_text()
+    metrics, page = (
+        json.loads((out / "metrics.json").read_text()),
+        (out / "report.html").read_text(),
+    )
     assert list(metrics) == ["clear", "rssm", "blind", "expert_return"]
     assert "mask_on_agent" in metrics["clear"] and "mask_on_agent" not in metrics["rssm"]
     assert f"{metrics['blind']['state_r2']:.2f}" in page and "&lt;b&gt;clips" in page
@@ -87,7 +90,9 @@ def test_a_killed_make_data_resumes(tmp_path):
         process.kill()
     FileLock(tmp_path / "killed" / ".lock").acquire(timeout=30).lock.release()
     digests = {
-        clear_nb.make_dataset("cheetah-run", out=tmp_path / name, preset="tiny", episodes=120, jobs=1).digest
+        clear_nb.make_dataset(
+            "cheetah-run", out=tmp_path / name, preset="tiny", episodes=120, jobs=1
+        ).digest
         for name in ("killed", "calm")
     }
     assert len(digests) == 1

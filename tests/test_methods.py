@@ -86,7 +86,9 @@ def test_an_interrupted_run_resumes_bit_for_bit(run, data, tmp_path, monkeypatch
 def test_the_loss_falls_on_one_batch(name, data):
     windows = Windows(data, 4, 4)
     model, batch = build(name, windows), windows()
-    curves = loop.fit(model, lambda: batch, loop.Schedule(updates=60, learning_rate=5e-3, warm_up=1))
+    curves = loop.fit(
+        model, lambda: batch, loop.Schedule(updates=60, learning_rate=5e-3, warm_up=1)
+    )
     term = "state_inverse" if name == "clear-invdyn" else "reconstruction"
     assert curves[term].iloc[-1] < 0.7 * curves[term].iloc[0]
 
@@ -127,7 +129,9 @@ def test_the_encoder_meets_the_improved_adversary_and_opposes_it(data):
 
 
 def test_the_paper_preset_trains_and_acts(tmp_path):
-    data = clear_nb.make_dataset("cheetah-run", "grid", out=tmp_path / "data", preset="tiny", size=84, jobs=1)
+    data = clear_nb.make_dataset(
+        "cheetah-run", "grid", out=tmp_path / "data", preset="tiny", size=84, jobs=1
+    )
     brief = {"training.updates": 2, "training.batch": 2, "training.window": 3, "policy.updates": 4}
     brief |= {"evaluation.episodes": 1, "evaluation.steps": 3}
     run = clear_nb.train(data, preset="paper", out=tmp_path / "run", settings=brief)
@@ -149,7 +153,9 @@ def test_a_method_of_ones_own(data, tmp_path):
             return self.head(frame.float().mean((1, 2)) / 255), None
 
         def objectives(self, batch, update):
-            yield clear_nb.Objective({"size": self.encode(batch.frames, batch.actions).square().mean()})
+            yield clear_nb.Objective(
+                {"size": self.encode(batch.frames, batch.actions).square().mean()}
+            )
 
     clear_nb.register_method("colour", Colour, {"training.updates": 3})
     run = clear_nb.train(data, "colour", preset="tiny", out=tmp_path)

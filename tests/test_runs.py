@@ -48,7 +48,9 @@ def test_without_rewards_only_the_representation_trains(episodes, tmp_path):
 def test_a_policy_can_be_added_later(run, data, tmp_path):
     early = clear_nb.train(data, preset="tiny", out=tmp_path, policy=False)
     assert "return_mean" not in clear_nb.evaluate(early)
-    assert clear_nb.evaluate(clear_nb.train(data, preset="tiny", out=tmp_path)) == clear_nb.evaluate(run)
+    assert clear_nb.evaluate(
+        clear_nb.train(data, preset="tiny", out=tmp_path)
+    ) == clear_nb.evaluate(run)
 
 
 def test_a_run_follows_its_data(run, data, episodes, tmp_path):

@@ -17,8 +17,8 @@ options = parser.parse_args()
 
 SEEDS, TABLE = (0, 1, 2), Path("results/cheetah.csv")
 KEY = ["distraction", "footage", "method", "seed"]
-# A name, its distraction and footage, and its methods. Each multi-video folder is laid out as the
-# demo's is, so `clear-nb demo --seed N --out OUT/multi-video-N`, run first, makes three of its runs.
+# A name, its distraction, its footage and its methods. Each multi-video folder has the demo's
+# layout, so `clear-nb demo --seed N --out OUT/multi-video-N`, run first, makes three of its runs.
 GROUPS = [
     ("multi-video", "multi-video", None, ("clear", "rssm", "blind", "state")),
     ("clean", "clean", None, ("clear", "rssm")),
@@ -28,18 +28,31 @@ GROUPS = [
 
 def make_row(job: tuple[Path, str, int, bool]) -> dict[str, object]:
     folder, method, seed, policy = job
-    return result_row(clear_nb.train(folder / "data", method, seed=seed, out=folder / method, policy=policy))
+    return result_row(
+        clear_nb.train(folder / "data", method, seed=seed, out=folder / method, policy=policy)
+    )
 
 
 jobs = []
 for name, distraction, videos, methods in GROUPS:
     for seed in SEEDS:
         folder = options.out / f"{name}-{seed}"
-        clear_nb.make_dataset("cheetah-run", distraction, out=folder / "data", seed=seed, videos=videos, jobs=options.jobs)
+        clear_nb.make_dataset(
+            "cheetah-run",
+            distraction,
+            out=folder / "data",
+            seed=seed,
+            videos=videos,
+            jobs=options.jobs,
+        )
         jobs += [(folder, method, seed, videos is None) for method in methods]
 
 TABLE.parent.mkdir(exist_ok=True)
-rows = pd.read_csv(TABLE, dtype={"commit": str, "settings": str}).to_dict("records") if TABLE.exists() else []
+rows = (
+    pd.read_csv(TABLE, dtype={"commit": str, "settings": str}).to_dict("records")
+    if TABLE.exists()
+    else []
+)
 for row in in_order(make_row, jobs, options.jobs):
     rows.append(row)
     table = pd.DataFrame(rows).drop_duplicates(KEY, keep="last").sort_values(KEY)

@@ -13,10 +13,10 @@ import numpy as np
 from ..errors import UserError
 from ..worlds.tasks import Array
 
-# %% ../../nbs/course/02b_episodes.ipynb #dbf4d321
+# %% ../../nbs/course/02b_episodes.ipynb #2dd6fa58
 @dataclass(frozen=True, eq=False)
 class Episode:
-    """One episode. `actions[t]` leads from `frames[t]` to `frames[t + 1]` and earns `rewards[t]`."""
+    """`actions[t]` leads from `frames[t]` to `frames[t + 1]`, and earns `rewards[t]`."""
 
     frames: Array  # (T+1, H, W, 3) uint8
     actions: Array  # (T, A)

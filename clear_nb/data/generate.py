@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['make_dataset']
 
-# %% ../../nbs/course/02d_generate.ipynb #e9a9cf36
+# %% ../../nbs/course/02d_generate.ipynb #711e6e5e
 import hashlib
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -42,8 +41,26 @@ def _play(
 
     return record(simulator, act, seed, steps)
 
-# %% ../../nbs/course/02d_generate.ipynb #346244af
-def _dress(trajectory: Trajectory, stage: Stage, seed: int) -> Episode:
+# %% ../../nbs/course/02d_generate.ipynb #aa406679
+@dataclass(frozen=True)
+class _Job:
+    policy: BehaviourPolicy | None
+    seed: int
+    steps: int
+    expert: bool
+
+
+def _demonstrate(simulator: Simulator, job: _Job) -> tuple[Trajectory, int]:
+    """The job's trajectory, and the seed that it finally came from."""
+    judged = job.expert and job.steps == 500  # the usual return is that of a whole episode
+    floor = 0.9 * float(job.policy.notes["return"]) if job.policy and judged else -np.inf
+    for seed in [job.seed, *(_episode_seed(job.seed, attempt) for attempt in range(1, 10))]:
+        if (trajectory := _play(simulator, job.policy, seed, job.steps)).rewards.sum() >= floor:
+            break
+    return trajectory, seed
+
+# %% ../../nbs/course/02d_generate.ipynb #c0b8407a
+def _dress(stage: Stage, trajectory: Trajectory, seed: int) -> Episode:
     stage.begin(seed)
     frames = [stage.draw(pose) for pose in trajectory.poses]
 
@@ -63,15 +80,15 @@ def _dress(trajectory: Trajectory, stage: Stage, seed: int) -> Episode:
 
 
 @lru_cache(maxsize=1)
-def _studio(folder: Path) -> Callable[[BehaviourPolicy | None, int, int], Episode]:
+def _studio(folder: Path) -> tuple[Simulator, Stage]:
     """Open a simulator and a stage, once in each process."""
     world = load_world(folder)
-    simulator, stage = Simulator(world.task), world.stage()
-    return lambda policy, seed, steps: _dress(_play(simulator, policy, seed, steps), stage, seed)
+    return Simulator(world.task), world.stage()
 
 
-def _make_episode(folder: Path, steps: int, job: tuple[BehaviourPolicy | None, int]) -> Episode:
-    return _studio(folder)(*job, steps)
+def _make_episode(folder: Path, job: _Job) -> Episode:
+    simulator, stage = _studio(folder)
+    return _dress(stage, *_demonstrate(simulator, job))
 
 # %% ../../nbs/course/02d_generate.ipynb #225edd07
 @dataclass(frozen=True)
@@ -101,7 +118,7 @@ def _fingerprint(policy: BehaviourPolicy) -> str:
     weights = b"".join(array.tobytes() for layer in policy.layers for array in layer)
     return hashlib.sha256(weights + policy.sensor_noise.tobytes()).hexdigest()[:16]
 
-# %% ../../nbs/course/02d_generate.ipynb #2e1f60da
+# %% ../../nbs/course/02d_generate.ipynb #5566eb6b
 def make_dataset(
     task: str,
     distraction: str = "multi-video",
@@ -132,9 +149,12 @@ def make_dataset(
         if not (writer := Writer(out)).finished:
             save_world(world, out)
             _studio.cache_clear()
-            todo = range(writer.count, episodes)
-            work = [(actors[i * len(actors) // episodes], _episode_seed(seed, i)) for i in todo]
-            made = in_order(partial(_make_episode, out, scale.steps), work, jobs)
+            work = []
+            for number in range(writer.count, episodes):
+                part = number * len(actors) // episodes
+                expert = quality.split("-")[part] == "expert"
+                work.append(_Job(actors[part], _episode_seed(seed, number), scale.steps, expert))
+            made = in_order(partial(_make_episode, out), work, jobs)
             bar = progress(made, "Rendering", total=episodes, initial=writer.count, unit="episode")
             writer.write(bar, first=writer.count)
     return Dataset(out)

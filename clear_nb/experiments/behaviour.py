@@ -93,7 +93,7 @@ def _start(
     replay: Tensor = _earlier(replay_from, task)["replay"] if replay_from else torch.empty(0)
     return replay[-agent.config.capacity :]
 
-# %% ../../nbs/appendix/behaviour_training.ipynb #b675ad30
+# %% ../../nbs/appendix/behaviour_training.ipynb #357fd8bf
 def train_behaviour(
     task: str,
     out: PathLike,
@@ -133,6 +133,7 @@ def train_behaviour(
             returns.append(float(trajectory.rewards.sum()))
             bar.set_postfix(last_return=round(returns[-1]), refresh=False)
             notes = {"task": task, "seed": str(seed), "episodes": str(len(returns))}
+            notes["return"] = f"{np.median(returns[-10:]):.0f}"
             for quality, target in targets.items():
                 if not paths[quality].exists() and np.mean(returns[-3:]) >= target:
                     _keep_if_good(agent, simulator, target, paths[quality], notes)

@@ -52,7 +52,7 @@ def _curves(runs: Mapping[str, Run], stage: str) -> bytes:
     figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
     return picture.getvalue()
 
-# %% ../../nbs/plumbing/report.ipynb #3fa9a6ac
+# %% ../../nbs/plumbing/report.ipynb #5a69d965
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -74,7 +74,7 @@ _PAGE = """<!doctype html>
 <h1>CLEAR on a distracted cheetah</h1>
 <p>cheetah-run in front of {{ background }}: {{ data | length }} episodes, preset
 <code>{{ run.preset }}</code>, seed {{ run.seed }}.
-{% if run.preset == "tiny" %}<strong>This preset is for tests, and learns nothing.</strong>{% endif %}
+{% if run.preset == "tiny" %}<b>This preset is for tests, and learns nothing.</b>{% endif %}
 
 <h2>What CLEAR separated</h2>
 {{ picture("gif", "separation", "Observation, reconstruction, agent, background and mask") }}
@@ -117,7 +117,7 @@ _COLUMNS = {
     "mask_on_background": "Mask on video ↓",
 }
 
-# %% ../../nbs/plumbing/report.ipynb #ff8309f7
+# %% ../../nbs/plumbing/report.ipynb #5c6c059d
 def _write_report(out: Path, metrics: Mapping[str, Any], footage: str | None) -> None:
     """Write `report.html` and `separation.gif` for the demo in `out`."""
     use_style()

@@ -30,21 +30,21 @@ from ..nets.images import to_frames
 from ..training.loop import choose_device
 from ..worlds.tasks import Array
 
-# %% ../../nbs/plumbing/runs.ipynb #ea6f44bf
+# %% ../../nbs/plumbing/runs.ipynb #8ce74777
 _VERSION = 1
 _STAGES = ("representation", "policy")
 
 
 @dataclass(frozen=True)
 class Separation:
-    """(T+1, H, W, 3) uint8 pictures and a (T+1, H, W) mask in [0, 1]; None where a method has none."""
+    """(T+1, H, W, 3) uint8 pictures and a (T+1, H, W) mask in [0, 1], where a method has them."""
 
     reconstruction: Array
     agent: Array | None = None
     background: Array | None = None
     mask: Array | None = None
 
-# %% ../../nbs/plumbing/runs.ipynb #a03f7c62
+# %% ../../nbs/plumbing/runs.ipynb #42bd9ab6
 class Run:
     """What `train` left in a folder."""
 

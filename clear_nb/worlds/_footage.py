@@ -51,7 +51,7 @@ def _sources(path: Path) -> list[Path]:
         raise UserError(f"--videos: {path} holds no videos, frames or folders of frames.")
     return found or [path]
 
-# %% ../../nbs/plumbing/footage.ipynb #031f65d7
+# %% ../../nbs/plumbing/footage.ipynb #1efde6a1
 def _pictures(source: Path) -> Iterator[Image.Image]:
     path = source
     try:
@@ -64,8 +64,8 @@ def _pictures(source: Path) -> Iterator[Image.Image]:
                 if not container.streams.video:
                     raise UserError(f"--videos: {source} has no video stream.")
                 for frame in container.decode(video=0):
-                    image = Image.fromarray(frame.to_ndarray(format="rgb24"))
-                    yield image.rotate(frame.rotation, expand=True)
+                    picture = Image.fromarray(frame.to_ndarray(format="rgb24"))
+                    yield picture.rotate(frame.rotation, expand=True)
     except (OSError, av.FFmpegError) as error:
         raise UserError(f"--videos: cannot decode {path}: {error}") from error
 

@@ -18,7 +18,7 @@ from .._files import PathLike, write_atomically
 from ..errors import UserError
 from .tasks import Array
 
-# %% ../../nbs/course/02a_behaviour.ipynb #e59b62db
+# %% ../../nbs/course/02a_behaviour.ipynb #3e071778
 _VERSION = "1"
 _SHIPPED = Path(str(files("clear_nb"))) / "policies"
 
@@ -29,7 +29,7 @@ class BehaviourPolicy:
 
     layers: list[tuple[Array, Array]]  # (weight, bias) pairs
     sensor_noise: Array  # (S,): the deviation of the noise on each coordinate of the state
-    notes: dict[str, str]  # the task, and how the policy was trained
+    notes: dict[str, str]  # `task`, `seed`, `episodes` of practice, and its usual `return`
 
     def act(self, state: Array, rng: np.random.Generator) -> Array:
         """Draw an action in [-1, 1]."""

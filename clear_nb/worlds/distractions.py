@@ -45,7 +45,7 @@ class Stage:
         shot = self.camera.shoot(pose)
         return Frame(shot.colour, shot.agent > 127)
 
-# %% ../../nbs/course/01d_distractions.ipynb #c39eba00
+# %% ../../nbs/course/01d_distractions.ipynb #ef6d6f41
 class _VideoStage(Stage):
     def __init__(self, task: str, size: int, clips: Sequence[Array]) -> None:
         super().__init__(task, size, sky=False)
@@ -53,7 +53,7 @@ class _VideoStage(Stage):
 
     def begin(self, seed: int) -> None:
         super().begin(seed)
-        self.clip = self.clips[self.rng.integers(len(self.clips))]
+        self.clip = self.clips[int(self.rng.integers(len(self.clips)))]
         self.time = int(self.rng.integers(max(1, 2 * (len(self.clip) - 1))))
 
     def draw(self, pose: Array) -> Frame:
