@@ -1,15 +1,20 @@
 """Install the pinned versions into this environment, with PyTorch's CPU build where no GPU is."""
 
+import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
-INSTALL = [sys.executable, "-m", "pip", "install", "--quiet", "-c", "constraints.txt"]
+INSTALL = [sys.executable, "-m", "pip", "install", "--quiet"]
+CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 print("Installing the pinned packages. This takes a few minutes, once.", flush=True)
 if sys.platform == "linux" and not shutil.which("nvidia-smi"):
-    # PyPI's Linux build brings gigabytes of CUDA libraries. pip prefers a "+cpu" build of the same
-    # version wherever it sees one, and uses PyPI's if this index cannot be reached.
-    index = ["--extra-index-url", "https://download.pytorch.org/whl/cpu", "--retries", "1"]
-    subprocess.run([*INSTALL, *index, "--no-deps", "torch"], check=False)
-sys.exit(subprocess.run([*INSTALL, "-e", ".[dev]"]).returncode)
+    # PyPI's Linux build brings gigabytes of CUDA libraries. Look for the CPU build in pip's own
+    # sources, then in PyTorch's index. If neither has it, the last line installs PyPI's.
+    [pin] = re.findall(r"^torch==.+", Path("constraints.txt").read_text(), re.MULTILINE)
+    cpu_build = [*INSTALL, "--no-deps", f"{pin}+cpu"]
+    if subprocess.run(cpu_build, capture_output=True).returncode:
+        subprocess.run([*cpu_build, "--index-url", CPU_INDEX])
+sys.exit(subprocess.run([*INSTALL, "-c", "constraints.txt", "-e", ".[dev]"]).returncode)
