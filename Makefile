@@ -1,4 +1,4 @@
-# Every target sets up what it needs. `make demo ARGS="--seed 1"` passes options on.
+# Every target sets up what it needs. `make demo ARGS="--seed 1 --out runs/1"` passes options on.
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready

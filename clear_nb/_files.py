@@ -5,11 +5,12 @@
 # %% auto #0
 __all__ = ['PathLike', 'write_atomically', 'write_json', 'read_json', 'read_manifest', 'claim']
 
-# %% ../nbs/plumbing/files.ipynb #64dc788a
+# %% ../nbs/plumbing/files.ipynb #b8e417c5
 import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from operator import index
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def read_manifest(folder: Path, kind: str, version: int) -> dict[str, Any]:
         )
     return manifest
 
-# %% ../nbs/plumbing/files.ipynb #25e03515
+# %% ../nbs/plumbing/files.ipynb #5f946ea9
 def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for name in sorted(old.keys() | new.keys()):
@@ -76,7 +77,7 @@ def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
 @contextmanager
 def claim(folder: Path, kind: str, version: int, request: Mapping[str, Any]) -> Iterator[None]:
     """Hold `folder` as the only writer. It must be new, empty, or made by the same request."""
-    manifest, request = folder / f"{kind}.json", json.loads(json.dumps(request))
+    manifest, request = folder / f"{kind}.json", json.loads(json.dumps(request, default=index))
     if folder.exists() and not manifest.exists():
         if not folder.is_dir() or any(not p.name.startswith(".") for p in folder.iterdir()):
             raise UserError(f"{folder} holds something that is not a {kind}. Use a new folder.")

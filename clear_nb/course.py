@@ -19,7 +19,7 @@ if TYPE_CHECKING:  # imported when needed, so that early chapters load only what
     from clear_nb.data.store import Dataset
     from clear_nb.experiments.runs import Run
 
-# %% ../nbs/plumbing/course.ipynb #328ba1c7
+# %% ../nbs/plumbing/course.ipynb #2924a74a
 def notebook_preset() -> str:
     """The scale at which notebooks run: `CLEAR_NB_PRESET`, else `quick`, or `tiny` under test."""
     return os.environ.get("CLEAR_NB_PRESET") or ("tiny" if os.environ.get("IN_TEST") else "quick")
@@ -28,14 +28,14 @@ def notebook_preset() -> str:
 def _place(name: str, *layers: str) -> Path:
     """A folder in the cache for something that the code of these layers makes."""
     package, digest = Path(str(files("clear_nb"))), hashlib.sha256()
-    for path in sorted(path for layer in layers for path in (package / layer).glob("*.*")):
+    for path in sorted(path for layer in layers for path in (package / layer).glob("[!.]*.*")):
         lines = path.read_bytes().splitlines()
         digest.update(b"".join(line for line in lines if not line.startswith(b"#")))
     cache = Path(os.environ.get("CLEAR_NB_CACHE") or user_cache_path("clear_nb"))
     cache.mkdir(parents=True, exist_ok=True)
     return cache / f"{name}-{digest.hexdigest()[:8]}"
 
-# %% ../nbs/plumbing/course.ipynb #6396c4cb
+# %% ../nbs/plumbing/course.ipynb #7d586410
 _DATA = ("policies", "worlds", "data")
 
 
@@ -55,7 +55,14 @@ def course_run(method: str, preset: str | None = None, policy: bool = True) -> "
 
     preset = preset or notebook_preset()
     out = _place(
-        f"{preset}-{method}", *_DATA, "nets", "methods", "agents", "training", "experiments"
+        f"{preset}-{method}",
+        *_DATA,
+        "nets",
+        "methods",
+        "agents",
+        "training",
+        "evaluation",
+        "experiments",
     )
     with FileLock(f"{out}.lock"):
         return train(course_dataset(preset=preset), method, out=out, preset=preset, policy=policy)

@@ -9,7 +9,10 @@ import pytest
 
 import clear_nb
 from clear_nb import UserError
+from clear_nb.data.generate import _demonstrate, _Job
 from clear_nb.data.windows import Windows
+from clear_nb.worlds.behaviour import load_behaviour
+from clear_nb.worlds.tasks import Simulator
 
 
 def test_every_field_survives_the_store(episodes, tmp_path):
@@ -71,6 +74,14 @@ def test_medium_expert_is_half_of_each(data, tmp_path):
         pure = clear_nb.make_dataset("cheetah-run", out=tmp_path / quality, **options)
         assert np.array_equal(pure[index].actions, data[index].actions)
         assert not np.array_equal(pure[3 - index].actions, data[3 - index].actions)
+
+
+def test_only_an_expert_episode_that_falls_short_is_played_again():
+    simulator, policy = Simulator("cheetah-run"), load_behaviour("cheetah-run", "medium")
+    first, seed = _demonstrate(simulator, _Job(policy, 0, 500, expert=False))
+    demanding = replace(policy, notes={"return": str((first.rewards.sum() + 1) / 0.9)})
+    second, other = _demonstrate(simulator, _Job(demanding, 0, 500, expert=True))
+    assert seed == 0 != other and second.rewards.sum() > first.rewards.sum()
 
 
 def test_a_task_without_shipped_policies_gives_random_data(tmp_path):

@@ -53,6 +53,16 @@ def test_a_policy_can_be_added_later(run, data, tmp_path):
     ) == clear_nb.evaluate(run)
 
 
+def test_deleting_a_checkpoint_drops_what_came_from_it(data, tmp_path):
+    clear_nb.evaluate(
+        clear_nb.train(data, "clear-invdyn", preset="tiny", seed=np.int64(1), out=tmp_path)
+    )
+    (tmp_path / "representation.safetensors").unlink()
+    run = clear_nb.train(data, "clear-invdyn", preset="tiny", seed=1, out=tmp_path, policy=False)
+    assert not (tmp_path / "features.safetensors").exists()
+    assert set(clear_nb.evaluate(run)) == {"state_r2", "state_mse", "distractor_r2"}
+
+
 def test_a_run_follows_its_data(run, data, episodes, tmp_path):
     shutil.copytree(data.path, tmp_path / "old" / "data")
     clear_nb.train(tmp_path / "old" / "data", "rssm", preset="tiny", out=tmp_path / "old" / "run")
@@ -81,7 +91,7 @@ def test_transitions_line_up_and_bootstrap_through_a_time_limit(tmp_path):
     def episode(terminated):
         time = np.arange(4)
         frames = np.zeros((5, 2, 2, 3), np.uint8)
-        return clear_nb.Episode(frames, time[:, None] / 10, 10.0**time, terminated)
+        return clear_nb.Episode(frames, np.array([[-1], [0.1], [0.2], [1]]), 10.0**time, terminated)
 
     data = clear_nb.write_dataset([episode(False), episode(True), episode(False)], tmp_path)
     config = TD3BCConfig(batch=300, return_steps=2, discount=0.5)
@@ -89,13 +99,13 @@ def test_transitions_line_up_and_bootstrap_through_a_time_limit(tmp_path):
     batch = Transitions(data, torch.arange(15.0)[:, None], config)()
     rows = torch.column_stack(batch).unique(dim=0)
     expected = [  # row, action, reward sum, weight of Q, later row; episode 2 is held out
-        [0, 0.0, 6, 0.25, 2],
+        [0, -1, 6, 0.25, 2],
         [1, 0.1, 60, 0.25, 3],
         [2, 0.2, 600, 0.25, 4],
-        [3, 0.3, 1000, 0.5, 4],
-        [5, 0.0, 6, 0.25, 7],
+        [3, 1, 1000, 0.5, 4],
+        [5, -1, 6, 0.25, 7],
         [6, 0.1, 60, 0.25, 8],
         [7, 0.2, 600, 0, 9],
-        [8, 0.3, 1000, 0, 9],
+        [8, 1, 1000, 0, 9],
     ]
     torch.testing.assert_close(rows, torch.tensor(expected))

@@ -8,7 +8,8 @@ from pathlib import Path
 
 
 def modules(root: Path) -> dict[Path, bytes]:
-    return {path.relative_to(root): path.read_bytes() for path in root.glob("clear_nb/**/*.py")}
+    paths = (p for p in root.glob("clear_nb/**/*.py") if ".ipynb_checkpoints" not in p.parts)
+    return {path.relative_to(root): path.read_bytes() for path in paths}
 
 
 with tempfile.TemporaryDirectory() as scratch:

@@ -47,11 +47,12 @@ def _look_ahead(rewards: Array, terminated: bool, steps: int, discount: float) -
     sums = np.correlate(np.pad(rewards, (0, steps - 1)), discount ** np.arange(steps))
     return sums, spans, discount**spans * ~(bool(terminated) & (spans == remaining))
 
-# %% ../../nbs/course/07b_td3bc.ipynb #7bbbded0
+# %% ../../nbs/course/07b_td3bc.ipynb #ec8c123a
 def _episode_weights(returns: Array, temperature: float | None) -> Array:
-    if temperature is None or np.ptp(returns) == 0:
+    spread = max(np.ptp(returns), np.abs(returns).max() / 4)
+    if temperature is None or spread == 0:
         return np.ones_like(returns)
-    return np.asarray(np.exp((returns - returns.max()) / np.ptp(returns) / temperature))
+    return np.asarray(np.exp((returns - returns.max()) / spread / temperature))
 
 
 class Steps(NamedTuple):

@@ -18,7 +18,7 @@ from .store import Dataset
 from ..errors import UserError
 from ..worlds.tasks import Array
 
-# %% ../../nbs/course/02e_windows.ipynb #00ae099d
+# %% ../../nbs/course/02e_windows.ipynb #4d1f33aa
 @dataclass(frozen=True)
 class Spec:
     """The sizes that a method builds its networks for."""
@@ -34,7 +34,7 @@ class Spec:
         """The spec of a dataset."""
         actions = np.delete(data.columns["actions"], data.starts[1:] - 1, 0)  # without the padding
         low, high = actions.min(0), actions.max(0)
-        if np.abs(actions).max() <= 1:
+        if "task" in data.origin:
             low, high = -np.ones_like(low), np.ones_like(high)
         height, width = data.columns["frames"].shape[1:3]
         states = data.columns["states"].shape[1] if "states" in data.columns else None

@@ -17,7 +17,7 @@ from ..methods.base import Method
 from ..worlds.distractions import World
 from ..worlds.tasks import Array, Simulator
 
-# %% ../../nbs/course/07d_rollouts.ipynb #1aaa808d
+# %% ../../nbs/course/07d_rollouts.ipynb #6c3f99c1
 class Policy:
     """Acts on one observation at a time. Call `reset` before each episode."""
 

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['write_provenance']
 
-# %% ../../nbs/plumbing/provenance.ipynb #0ec9ef49
+# %% ../../nbs/plumbing/provenance.ipynb #df8abe12
 import os
 import platform
 import re
+import shutil
 import subprocess
 from importlib.metadata import version
 from importlib.resources import files
@@ -19,7 +20,7 @@ import torch
 from .._files import read_json, write_json
 from ..data.store import Dataset
 
-# %% ../../nbs/plumbing/provenance.ipynb #9d42bd25
+# %% ../../nbs/plumbing/provenance.ipynb #de0d69df
 def _hardware(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
@@ -31,7 +32,7 @@ def _hardware(device: torch.device) -> str:
 def _commit() -> str:
     """The checkout's commit, with + if the package differs from it. Empty for an installed copy."""
     root = Path(str(files("clear_nb"))).parent
-    if not (root / ".git").exists():
+    if not (root / ".git").exists() or not shutil.which("git"):
         return ""
 
     def git(*words: str) -> str:

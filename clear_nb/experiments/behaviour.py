@@ -93,7 +93,7 @@ def _start(
     replay: Tensor = _earlier(replay_from, task)["replay"] if replay_from else torch.empty(0)
     return replay[-agent.config.capacity :]
 
-# %% ../../nbs/appendix/behaviour_training.ipynb #357fd8bf
+# %% ../../nbs/appendix/behaviour_training.ipynb #57bc79bd
 def train_behaviour(
     task: str,
     out: PathLike,
@@ -113,7 +113,11 @@ def train_behaviour(
     agent = SAC(simulator.state_size, simulator.action_size, config)
     replay, returns = _start(task, agent, replay_from, weights_from), list[float]()
     paths = {quality: out / f"{task}-{quality}.safetensors" for quality in targets}
-    request = {"task": task, "seed": seed, "targets": dict(targets), "config": asdict(config)}
+
+    def reached() -> bool:
+        return bool(paths) and all(path.exists() for path in paths.values())
+
+    request = {"task": task, "seed": seed, "config": asdict(config)}
     with claim(out, "behaviour", 1, request | {"inherited": [len(replay), bool(weights_from)]}):
         if (checkpoint := out / _CHECKPOINT).exists():
             saved = load_tree(checkpoint)
@@ -123,7 +127,7 @@ def train_behaviour(
             replay, returns = saved["replay"], saved["returns"]
         todo = range(len(returns), episodes)
         for number in (bar := progress(todo, f"SAC on {task}", total=episodes, initial=todo.start)):
-            if paths and all(path.exists() for path in paths.values()):
+            if reached():
                 break
             if config.standardise and not agent.centre.any() and _ready(replay, config):
                 states = replay[:, : simulator.state_size]
@@ -137,7 +141,7 @@ def train_behaviour(
             for quality, target in targets.items():
                 if not paths[quality].exists() and np.mean(returns[-3:]) >= target:
                     _keep_if_good(agent, simulator, target, paths[quality], notes)
-            if len(returns) % 10 == 0 or len(returns) == episodes:
+            if len(returns) % 10 == 0 or len(returns) == episodes or reached():
                 optimisers = [optimiser.state_dict() for optimiser in agent.optimisers]
                 learner = {"agent": agent.state_dict(), "optimisers": optimisers}
                 save_tree(checkpoint, learner | {"replay": replay, "returns": returns})

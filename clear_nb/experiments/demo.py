@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_demo']
 
-# %% ../../nbs/plumbing/demo.ipynb #643101e5
+# %% ../../nbs/plumbing/demo.ipynb #aaaa9379
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ from .settings import _PRESETS
 from ..training.loop import choose_device
 from ..worlds.clips import load_clips
 
-# %% ../../nbs/plumbing/demo.ipynb #7fa94c3b
+# %% ../../nbs/plumbing/demo.ipynb #f0d76ff0
 _METHODS = ("clear", "rssm", "blind")
 
 
@@ -61,5 +61,5 @@ def run_demo(
         metrics: dict[str, Any] = dict(zip(_METHODS, scores, strict=True))
         metrics["expert_return"] = float(data.returns()[len(data) // 2 :].mean())
         write_json(out / "metrics.json", metrics)
-        _write_report(out, metrics, None if videos is None else Path(videos).resolve().name)
+        _write_report(out, metrics, None if videos is None else Path(videos).resolve().name, device)
     return metrics

@@ -57,7 +57,18 @@ def _save_curves(run: Run, stage: str) -> None:
         curve_figure({run.method: curves}).savefig(picture := io.BytesIO(), format="png")
         write_atomically(path, picture.getvalue())
 
-# %% ../../nbs/course/06b_pipeline.ipynb #32f91e03
+# %% ../../nbs/course/06b_pipeline.ipynb #b96aa080
+def _drop_orphans(out: Path) -> None:
+    """If a stage's checkpoint was deleted, delete what was made from it."""
+    stale = []
+    if not (out / "representation.safetensors").exists():
+        stale = ["representation.*", "features.*", "policy.*", "metrics*.json"]
+    elif not (out / "policy.safetensors").exists() and (out / "policy.csv").exists():
+        stale = ["policy.*", "metrics*.json"]
+    for path in [path for pattern in stale for path in out.glob(pattern)]:
+        path.unlink()
+
+# %% ../../nbs/course/06b_pipeline.ipynb #b03e681e
 def train(
     data: Dataset | PathLike,
     method: str = "clear",
@@ -81,6 +92,7 @@ def train(
     request = {"method": method, "preset": preset, "seed": seed, "dataset": data.digest}
     request |= {"settings": asdict(chosen), "spec": asdict(spec), "origin": data.origin}
     with claim(out, "run", _VERSION, request):
+        _drop_orphans(out)
         write_provenance(out, data, where)
         if (data.path / WORLD_FILE).exists():
             write_atomically(out / WORLD_FILE, (data.path / WORLD_FILE).read_bytes())

@@ -117,11 +117,11 @@ _COLUMNS = {
     "mask_on_background": "Mask on video ↓",
 }
 
-# %% ../../nbs/plumbing/report.ipynb #5c6c059d
-def _write_report(out: Path, metrics: Mapping[str, Any], footage: str | None) -> None:
+# %% ../../nbs/plumbing/report.ipynb #effcb04b
+def _write_report(out: Path, metrics: Mapping[str, Any], footage: str | None, device: str) -> None:
     """Write `report.html` and `separation.gif` for the demo in `out`."""
     use_style()
-    runs = {name: Run(out / name) for name in ("clear", "rssm")}
+    runs = {name: Run(out / name, device) for name in ("clear", "rssm")}
     data = runs["clear"].dataset()
     panels = separation_panels(runs["clear"], data[data.held_out[-1]])
     pictures = {

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['evaluate', 'result_row']
 
-# %% ../../nbs/plumbing/scoring.ipynb #ec1e6fb3
+# %% ../../nbs/plumbing/scoring.ipynb #ad41823c
 import hashlib
 import json
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from .runs import _STAGES, Run
 from ..worlds.distractions import World, make_world
 from ..worlds.tasks import Array
 
-# %% ../../nbs/plumbing/scoring.ipynb #b8c289da
+# %% ../../nbs/plumbing/scoring.ipynb #60221ee8
 def _test_seed(seed: int, number: int) -> int:
     return int(np.random.SeedSequence([seed, number, 1]).generate_state(1)[0]) | 1
 
@@ -54,15 +55,22 @@ def _representation_scores(run: Run, place: PathLike | None) -> dict[str, float]
 def _short_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
-# %% ../../nbs/plumbing/scoring.ipynb #5bb37b61
+# %% ../../nbs/plumbing/scoring.ipynb #697ad362
 def _elsewhere(run: Run, distraction: str | None, videos: PathLike | None) -> dict[str, float]:
     """Returns under another distraction or other footage, stored beside the run's own."""
     if not (run.path / WORLD_FILE).exists():
         raise UserError(
             "This run's data came from no simulator, so it has no distraction to change."
         )
-    world = home = load_world(run.path)
-    if videos is not None or distraction != home.distraction:
+    world = home = load_world(run.path, compare=True)
+    if videos is None and home.clips and distraction in ("single-video", "multi-video"):
+        if distraction == "single-video":
+            world = replace(home, distraction=distraction, clips=home.clips[:1])
+        elif home.distraction != distraction:
+            if run._request["origin"]["footage"]:
+                raise UserError("This run kept one clip of its footage. Name more with --videos.")
+            world = make_world(home.task, distraction, home.size)
+    else:
         default = home.distraction if home.clips else "multi-video"
         world = make_world(home.task, distraction or default, home.size, videos)
     suffix = f"-{_short_hash(describe_world(world))}" if videos is not None else ""
@@ -95,12 +103,13 @@ def evaluate(
     metrics: dict[str, float] = (
         read_json(path) if path.exists() else _representation_scores(run, data)
     )
+    write_json(path, metrics)  # kept even if this machine cannot render
     can_act = all((run.path / name).exists() for name in ("policy.safetensors", WORLD_FILE))
     if can_act and "return_mean" not in metrics:
         metrics = (
             _returns(run, _env(run, load_world(run.path, run.model.observes == "frames"))) | metrics
         )
-    write_json(path, metrics)
+        write_json(path, metrics)
     return metrics
 
 # %% ../../nbs/plumbing/scoring.ipynb #70abe595

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['InverseDynamics', 'ClearConfig', 'Clear']
 
-# %% ../../nbs/course/05b_clear.ipynb #91789fd1
+# %% ../../nbs/course/05b_clear.ipynb #6719584d
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -14,7 +14,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from ..data.windows import Batch, Spec
-from .base import Objective
+from .base import Layers, Objective
 from .two_latents import TwoLatent, TwoLatentConfig
 from ..nets.layers import gaussian_nll, mlp
 
@@ -30,7 +30,7 @@ class InverseDynamics(nn.Module):
         guess = self.net(torch.cat([latents[:, :-1], latents[:, 1:]], -1)).tanh()
         return gaussian_nll(guess, actions, self.variance)
 
-# %% ../../nbs/course/05b_clear.ipynb #c60ff132
+# %% ../../nbs/course/05b_clear.ipynb #f151a02a
 @dataclass(frozen=True)
 class ClearConfig(TwoLatentConfig):
     """Adds the regulariser."""
@@ -72,3 +72,6 @@ class Clear(TwoLatent):
         weights["state_inverse"] = self.config.inverse_weight
         weights["exogenous_inverse"] = -self.config.inverse_weight
         yield Objective(terms, weights)
+
+    def separate(self, frames: Tensor, actions: Tensor) -> Layers | None:
+        return super().separate(frames, actions) if self.config.elbo_weight else None  # untrained

@@ -28,12 +28,12 @@ class TrueState(Method):
     def step(self, memory: None, action: Tensor, frame: Tensor) -> tuple[Tensor, None]:
         return frame.float(), None
 
-# %% ../../nbs/course/07c_controls.ipynb #f20f9dec
+# %% ../../nbs/course/07c_controls.ipynb #1ef40c59
 class Blind(Clear):
     """CLEAR with a state encoder that is given the actions and no pixels."""
 
     def embed(self, pixels: Tensor) -> Tensor:
         return pixels.new_zeros(*pixels.shape[:-3], self.config.embedding_size)
 
-    def separate(self, frames: Tensor, actions: Tensor) -> Layers | None:  # type: ignore[override]
+    def separate(self, frames: Tensor, actions: Tensor) -> Layers | None:
         return None  # a control for the features; its mask is not graded

@@ -78,7 +78,7 @@ class CompositionalDecoder(nn.Module):
         mask = (logit + self.mask_bias).sigmoid().movedim(-3, -1)
         return Layers(background + mask * (agent - background), agent, background, mask)
 
-# %% ../../nbs/course/04g_two_latents.ipynb #0b3df287
+# %% ../../nbs/course/04g_two_latents.ipynb #d1ee1075
 class TwoLatent(StateEncoder):
     """CLEAR's model, trained on the ELBO alone."""
 
@@ -107,7 +107,7 @@ class TwoLatent(StateEncoder):
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         yield self.elbo(batch)[0]
 
-    def separate(self, frames: Tensor, actions: Tensor) -> Layers:
+    def separate(self, frames: Tensor, actions: Tensor) -> Layers | None:
         exogenous, _ = self.exogenous(to_pixels(frames))
         layers: Layers = self.decoder(self.encode(frames, actions), exogenous)
         return layers

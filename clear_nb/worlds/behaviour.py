@@ -18,7 +18,7 @@ from .._files import PathLike, write_atomically
 from ..errors import UserError
 from .tasks import Array
 
-# %% ../../nbs/course/02a_behaviour.ipynb #3e071778
+# %% ../../nbs/course/02a_behaviour.ipynb #0c3c9b83
 _VERSION = "1"
 _SHIPPED = Path(str(files("clear_nb"))) / "policies"
 
@@ -58,9 +58,9 @@ def load_behaviour(task: str, quality: str, folder: PathLike | None = None) -> B
     if not path.is_file():
         found = ", ".join(sorted(p.stem for p in path.parent.glob("*-*-*.safetensors"))) or "none"
         raise UserError(
-            f"There is no {quality} policy for {task} (found: {found}). Train one with "
-            f"`clear-nb train-behaviour {task}` and pass its folder as --policies, "
-            "or use --quality random."
+            f"There is no {quality} policy for {task} (found: {found}). Use --quality random, or "
+            f"run `clear-nb train-behaviour {task} --out DIR --target medium=RETURN "
+            "--target expert=RETURN` and pass --policies DIR."
         )
     try:
         with safe_open(path, "np") as file:
