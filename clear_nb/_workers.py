@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 
-# %% ../nbs/plumbing/workers.ipynb #8432a97b
+# %% ../nbs/plumbing/workers.ipynb #5c88fa7e
 _Result = TypeVar("_Result")
 
 
@@ -52,4 +52,4 @@ def in_order(
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(kill_workers=True)
+        pool.shutdown(kill_workers=bool(pending))  # jobs are left only after a failure

@@ -63,7 +63,7 @@ def test_the_demo_reports_and_then_reuses_its_work(cli, tmp_path):
         Image.new("RGB", (30, 30), (60 * number, 0, 0)).save(videos / f"{number}.png")
     out = tmp_path / "demo"
     command = "demo", "--preset", "tiny", "--out", out, "--videos", videos
-    assert cli(*command, "--jobs", 2)[0] == 0
+    assert cli(*command, "--jobs", 1)[0] == 0
 
     metrics, page = (
         json.loads((out / "metrics.json").read_text()),
@@ -79,6 +79,19 @@ def test_the_demo_reports_and_then_reuses_its_work(cli, tmp_path):
     assert cli(*command, "--jobs", 1)[0] == 0
     assert [path.stat().st_mtime_ns for path in made] == stamps and len(made) == 15
     assert json.loads((out / "metrics.json").read_text()) == metrics
+
+
+def test_the_installed_command_ends_quietly(tmp_path):
+    command = [
+        Path(sys.executable).with_name("clear-nb"),
+        "demo",
+        "--preset",
+        "tiny",
+        "--jobs",
+        "2",
+    ]
+    done = subprocess.run([*command, "--out", tmp_path], capture_output=True, text=True)
+    assert done.returncode == 0 and "Warning" not in done.stderr
 
 
 def test_a_killed_make_data_resumes(tmp_path):
