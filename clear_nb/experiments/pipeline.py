@@ -30,7 +30,7 @@ from .settings import method_class, resolve_settings
 from ..plots import curve_figure
 from ..training.loop import choose_device, fit
 
-# %% ../../nbs/course/06b_pipeline.ipynb #6739e431
+# %% ../../nbs/course/06b_pipeline.ipynb #47efe1b3
 def cached_features(run: Run, data: Dataset) -> torch.Tensor:
     """(frames, D) features of the run's own dataset, in the order of its rows."""
     if not (path := run.path / "features.safetensors").exists():
@@ -44,7 +44,7 @@ def cached_features(run: Run, data: Dataset) -> torch.Tensor:
 def _train_policy(run: Run, data: Dataset) -> None:
     config, features = run.settings.policy, cached_features(run, data).to(run.device)
     torch.manual_seed(run.seed)
-    agent = TD3BC(features.shape[1], run.model.spec.action_size, config).to(run.device)
+    agent = TD3BC(features.shape[1], run._spec.action_size, config).to(run.device)
     agent.calibrate(features[data.rows(data.training)])
     transitions = Transitions(data, agent.standardise(features), config)
     checkpoint, label = run.path / "policy.safetensors", f"{run.method}: policy"
