@@ -8,6 +8,7 @@ ipynb-filters: [site/nbfilter.py]
 format:
   html:
     toc: true
+    grid: {body-width: 900px, sidebar-width: 240px, margin-width: 200px}
     css: site/style.css
     code-overflow: scroll
     html-math-method: {method: katex, url: /site/katex/}

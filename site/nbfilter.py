@@ -26,13 +26,25 @@ def visible(cell: Cell) -> bool:
     return bool(cell["source"]) and "#| hide\n" not in lines
 
 
+def inline_tables(cell: Cell) -> Cell:
+    """Pass HTML outputs as Markdown. For an HTML output, Quarto would load scripts from a CDN."""
+    for output in cell.get("outputs", []):
+        if html := output.get("data", {}).pop("text/html", None):
+            output["data"]["text/markdown"] = [
+                "```{=html}\n",
+                *"".join(html).splitlines(True),
+                "\n```",
+            ]
+    return cell
+
+
 def is_solution(cell: Cell) -> bool:
     return "solution" in cell["metadata"].get("tags", [])
 
 
 notebook = json.load(sys.stdin.buffer)
 cells: list[Cell] = []
-for folded, group in groupby(filter(visible, notebook["cells"]), is_solution):
+for folded, group in groupby(map(inline_tables, filter(visible, notebook["cells"])), is_solution):
     if folded:
         opening = markdown('::: {.callout-tip collapse="true" title="Solution"}\n')
         cells += [opening, *(cell | {"metadata": {}} for cell in group), markdown(":::\n")]
