@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb nbs/*/*.ipynb))
 
-.PHONY: demo test docs lab setup export outputs results
+.PHONY: demo test docs lab setup export outputs results bench gpu
 
 demo: setup
 	$(BIN)/clear-nb demo $(ARGS)
@@ -40,6 +40,18 @@ outputs: setup
 
 results: setup
 	$(BIN)/python tools/results.py $(ARGS)
+
+# The benchmark's peer gets a folder of its own, so that nothing else can come to depend on it.
+PEERS := .tools/peers
+$(PEERS): tools/peers.txt | $(READY)
+	$(BIN)/pip install --quiet --upgrade --no-deps --target $@ -r $<
+	touch $@
+
+bench: setup $(PEERS)
+	PYTHONPATH=$(PEERS) $(BIN)/clear-nb bench $(ARGS)
+
+gpu: setup $(PEERS)
+	PYTHONPATH=$(PEERS) $(BIN)/python tools/gpu.py $(ARGS)
 
 docs:
 	sh tools/quarto.sh render

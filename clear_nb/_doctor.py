@@ -5,34 +5,29 @@
 # %% auto #0
 __all__ = ['findings']
 
-# %% ../nbs/plumbing/doctor.ipynb #a5f09a72
+# %% ../nbs/plumbing/doctor.ipynb #acf9839f
 import platform
 import time
 from collections.abc import Iterator
-from importlib.metadata import distributions
 
 import torch
 from joblib import cpu_count
 
+from .experiments._provenance import versions
 from .worlds._opengl import choose_backend
 from .worlds.distractions import make_world
 
-# %% ../nbs/plumbing/doctor.ipynb #e1277f41
+# %% ../nbs/plumbing/doctor.ipynb #7f6dab31
 def findings() -> Iterator[tuple[str, str]]:
     """Named facts. If this machine cannot render, the `UserError` comes after the other facts."""
     yield "python", f"{platform.python_version()} on {platform.system()} {platform.machine()}"
-    installed = {one.name.replace("-", "_"): one.version for one in distributions()}
-    for name in ("clear_nb", "torch", "mujoco", "dm_control"):
-        yield name, installed.get(name, "not installed")
+    yield from ((name, found or "not installed") for name, found in versions().items())
     yield "cores", str(cpu_count())
     yield "GPU", torch.cuda.get_device_name() if torch.cuda.is_available() else "none for PyTorch"
     yield "MUJOCO_GL", choose_backend()
     stage = make_world("cheetah-run", "multi-video", 84).stage()
     stage.begin(seed=0)
-    from OpenGL import GL  # only after dm_control has bound it to a backend
-
-    with stage.camera.simulator.physics.contexts.gl.make_current() as context:
-        yield "renderer", context.call(GL.glGetString, GL.GL_RENDERER).decode()
+    yield "renderer", stage.camera.renderer()
     stage.draw(pose := stage.camera.simulator.pose)
     start = time.perf_counter()
     for _ in range(200):

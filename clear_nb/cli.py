@@ -18,7 +18,7 @@ from typer import Argument, Option
 
 from .errors import UserError
 
-# %% ../nbs/plumbing/cli.ipynb #156d03ac
+# %% ../nbs/plumbing/cli.ipynb #0ec1c8d2
 _app = typer.Typer(
     help="Distraction-free visual offline RL. Repeating a command resumes it.",
     no_args_is_help=True,
@@ -35,7 +35,7 @@ _Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 _Jobs = Annotated[int | None, Option(min=1, help="Processes to use. Default: one for each core.")]
 _Videos = Annotated[Path | None, Option(help="A video, or a folder of videos or of frames.")]
 _Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
-_DISTRACTIONS = "clean, single-video, multi-video or grid."
+_DISTRACTIONS = "clean, single-video, multi-video, grid, colors or colors-b."
 
 
 def _pairs(texts: list[str] | None) -> dict[str, str]:
@@ -49,7 +49,7 @@ def _show(facts: Mapping[str, Any]) -> None:
     for name, value in facts.items():
         print(f"{name:<20}{value:.3f}" if isinstance(value, float) else f"{name:<20}{value}")
 
-# %% ../nbs/plumbing/cli.ipynb #6edccd73
+# %% ../nbs/plumbing/cli.ipynb #a8852ef8
 @_app.command("make-data")
 def _make_data(
     task: _Task,
@@ -65,6 +65,7 @@ def _make_data(
     size: Annotated[int | None, Option(help="Frame size in pixels. Default: the preset's.")] = None,
     clips: Annotated[int | None, Option(help="Clips for multi-video. Default: up to 4.")] = None,
     policies: Annotated[Path | None, Option(help="A folder from train-behaviour.")] = None,
+    full_quality: Annotated[bool, Option(help="dm_control's own look. Much slower.")] = False,
     jobs: _Jobs = None,
 ) -> None:
     """Simulate and render a dataset."""
@@ -72,7 +73,11 @@ def _make_data(
 
     options: dict[str, Any] = {"preset": preset, "seed": seed, "quality": quality, "size": size}
     options |= {"episodes": episodes, "videos": videos, "clips": clips, "policies": policies}
-    _info(make_dataset(task, distraction, out=out, jobs=jobs, **options).path)
+    _info(
+        make_dataset(
+            task, distraction, out=out, full_quality=full_quality, jobs=jobs, **options
+        ).path
+    )
 
 
 @_app.command("info")
@@ -84,7 +89,7 @@ def _info(data: _Data) -> None:
     origin, columns = opened.origin, opened.columns
     _show({key: origin[key] for key in ("task", "distraction", "quality", "seed") if key in origin})
     if origin.get("clips"):
-        source = "of footage" if origin["footage"] else "camera move(s) over photographs"
+        source = "of footage" if origin["footage"] else "camera move(s) over still pictures"
         _show({"clips": f"{len(origin['clips'])} {source}"})
     facts = {
         "episodes": f"{len(opened)} ({len(opened.held_out)} held out)",
@@ -132,7 +137,7 @@ def _train_behaviour(
     paths = {name: out / f"{task}-{name}.safetensors" for name in targets}
     _show({name: path if path.exists() else "not reached" for name, path in paths.items()})
 
-# %% ../nbs/plumbing/cli.ipynb #2294ee91
+# %% ../nbs/plumbing/cli.ipynb #7d8488db
 @_app.command("train")
 def _train(
     data: _Data,
@@ -159,6 +164,7 @@ def _evaluate(
     run: Annotated[Path, Argument(help="A run's folder.")],
     distraction: Annotated[str | None, Option(help=f"Test under {_DISTRACTIONS}")] = None,
     videos: _Videos = None,
+    unseen: Annotated[bool, Option(help="Test on backgrounds not trained on.")] = False,
     data: Annotated[Path | None, Option(help="The run's dataset, if it has moved.")] = None,
     device: _Device = "auto",
 ) -> None:
@@ -166,7 +172,9 @@ def _evaluate(
     from clear_nb.experiments.runs import Run
     from clear_nb.experiments.scoring import evaluate
 
-    metrics = evaluate(Run(run, device), distraction=distraction, videos=videos, data=data)
+    metrics = evaluate(
+        Run(run, device), distraction=distraction, videos=videos, unseen=unseen, data=data
+    )
     print(json.dumps(metrics, indent=1))
 
 
@@ -187,6 +195,23 @@ def _demo(
     metrics = run_demo(out, preset=preset, seed=seed, videos=videos, device=device, jobs=jobs)
     table = pd.DataFrame({name: row for name, row in metrics.items() if isinstance(row, dict)})
     print(f"\n{table.round(2).to_string(na_rep='-')}\n\nReport: {out / 'report.html'}")
+
+
+@_app.command("bench")
+def _bench(
+    file: Annotated[
+        Path | None, Option("--json", help="Keep the figures here, and resume from it.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, Option(help="render, update, policy, compile, learn, dataset or demo.")
+    ] = None,
+    device: _Device = "auto",
+    out: Annotated[Path | None, Option(help="Keep the data and runs in this folder.")] = None,
+) -> None:
+    """Time this machine beside the baselines. All the rows take about 40 minutes on two cores."""
+    from clear_nb.experiments.bench import bench_table, run_bench
+
+    print(bench_table(run_bench(file, only or (), device, out)).to_string(index_names=False))
 
 
 @_app.command("doctor")

@@ -64,7 +64,7 @@ def animation(panels: Mapping[str, Array], height: int = 144, fps: int = 20) -> 
     pages[0].save(gif, "GIF", save_all=True, append_images=pages[1:], duration=1000 // fps, loop=0)
     return gif.getvalue()
 
-# %% ../nbs/plumbing/plots.ipynb #cca63fdf
+# %% ../nbs/plumbing/plots.ipynb #dc1b15be
 def curve_figure(curves: Mapping[str, pd.DataFrame]) -> Figure:
     """One panel for each loss term, and one line for each named table of curves."""
     terms = list(dict.fromkeys(term for table in curves.values() for term in table.columns[1:]))
@@ -82,3 +82,8 @@ def curve_figure(curves: Mapping[str, pd.DataFrame]) -> Figure:
         if len(curves) > 1:
             axis.legend()
     return figure
+
+
+def _png(figure: Figure) -> bytes:
+    figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
+    return picture.getvalue()

@@ -7,14 +7,16 @@ from PIL import Image
 
 import clear_nb
 from clear_nb import UserError
+from clear_nb.experiments.scoring import _unseen_world
 from clear_nb.worlds.clips import load_clips
+from clear_nb.worlds.distractions import make_world
 
 
 def write_video(path, shades, codec="mpeg4"):
     with av.open(str(path), "w") as container:
-        stream = container.add_stream(codec, rate=25, width=64, height=48)
+        stream = container.add_stream(codec, rate=25, width=96, height=64)
         for shade in shades:
-            frame = av.VideoFrame.from_ndarray(np.full((48, 64, 3), shade, np.uint8), "rgb24")
+            frame = av.VideoFrame.from_ndarray(np.full((64, 96, 3), shade, np.uint8), "rgb24")
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
 
@@ -34,6 +36,35 @@ def test_a_mixed_folder_is_read_in_natural_order(tmp_path):
         stray.write_text("stray")
     expected = [[40, 80, 120], [20, 100], [200, 220]]
     assert [shades(clip) for clip in load_clips(16, videos=tmp_path)] == expected
+
+
+@pytest.mark.parametrize(("name", "codec"), [("a.mp4", "libx264"), ("a.webm", "libsvtav1")])
+def test_modern_codecs(tmp_path, name, codec):
+    write_video(tmp_path / name, [50, 100, 150], codec)
+    assert [shades(clip) for clip in load_clips(16, videos=tmp_path)] == [[50, 100, 150]]
+
+
+@pytest.mark.parametrize("within", ["", "JPEGImages", "JPEGImages/480p"])
+def test_davis_is_found_from_any_level(tmp_path, within):
+    for kind, suffix, shade in [("Annotations", "png", 0), ("JPEGImages", "jpg", 100)]:
+        for offset, name in enumerate(["bear", "boat"]):
+            (folder := tmp_path / kind / "480p" / name).mkdir(parents=True)
+            Image.new("L", (20, 20), shade + 50 * offset).save(folder / f"00000.{suffix}")
+    assert [shades(clip) for clip in load_clips(16, videos=tmp_path / within)] == [[100], [150]]
+
+
+def test_sixteen_bit_frames_keep_their_shade(tmp_path):
+    Image.fromarray(np.full((20, 20), 100 * 257, np.uint16)).save(tmp_path / "0.png")
+    assert [shades(clip) for clip in load_clips(16, videos=tmp_path)] == [[100]]
+
+
+def test_unseen_footage_leaves_out_what_was_trained_on(tmp_path):
+    for shade in (40, 80):
+        write_video(tmp_path / f"{shade}.mp4", [shade])
+    home = make_world("cheetah-run", "single-video", 16, tmp_path)
+    assert [shades(clip) for clip in _unseen_world(home, tmp_path).clips] == [[80]]
+    with pytest.raises(UserError, match="every clip"):
+        _unseen_world(home, tmp_path / "40.mp4")
 
 
 def test_a_long_video_is_cut(tmp_path):

@@ -5,10 +5,13 @@ import pytest
 import torch
 
 import clear_nb
+from clear_nb.agents.td3bc import Transitions
 from clear_nb.data.windows import Batch, Windows
+from clear_nb.experiments.pipeline import cached_features
 from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_settings
 from clear_nb.methods.base import Method
 from clear_nb.training import loop
+from clear_nb.training.update import Schedule, Update
 
 METHODS = sorted(_BUILT_IN)
 LEARNERS = [name for name in METHODS if name != "state"]
@@ -64,7 +67,7 @@ def test_the_seed_decides_the_run(trained, data, tmp_path):
 
 @pytest.mark.parametrize("stop_at", [4, 11])  # in the representation, and in the policy
 def test_an_interrupted_run_resumes_bit_for_bit(run, data, tmp_path, monkeypatch, stop_at):
-    real, calls = loop._update, []
+    real, calls = Update.__call__, []
 
     def counted(*arguments):
         calls.append(None)
@@ -72,7 +75,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(run, data, tmp_path, monkeypatch
             raise KeyboardInterrupt
         return real(*arguments)
 
-    monkeypatch.setattr(loop, "_update", counted)
+    monkeypatch.setattr(Update, "__call__", counted)
     monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
     with pytest.raises(KeyboardInterrupt):
         clear_nb.train(data, preset="tiny", out=tmp_path)
@@ -86,9 +89,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(run, data, tmp_path, monkeypatch
 def test_the_loss_falls_on_one_batch(name, data):
     windows = Windows(data, 4, 4)
     model, batch = build(name, windows), windows()
-    curves = loop.fit(
-        model, lambda: batch, loop.Schedule(updates=60, learning_rate=5e-3, warm_up=1)
-    )
+    curves = loop.fit(model, lambda: batch, Schedule(updates=60, learning_rate=5e-3, warm_up=1))
     term = "state_inverse" if name == "clear-invdyn" else "reconstruction"
     assert curves[term].iloc[-1] < 0.7 * curves[term].iloc[0]
 
@@ -111,7 +112,7 @@ def test_rewards_do_not_reach_the_representation(name, data):
 def test_each_ablation_leaves_the_right_part_untrained(name, untouched, data):
     windows = Windows(data, 4, 4)
     before, after = build(name, windows), build(name, windows)
-    loop.fit(after, windows, loop.Schedule(updates=2))
+    loop.fit(after, windows, Schedule(updates=2))
     assert untouched == {
         part
         for part, module in before.named_children()
@@ -122,8 +123,7 @@ def test_each_ablation_leaves_the_right_part_untrained(name, untouched, data):
 def test_the_encoder_meets_the_improved_adversary_and_opposes_it(data):
     windows = Windows(data, 8, 4)
     model, batch = build("clear-invdyn", windows).eval(), windows()
-    optimisers = {name: torch.optim.Adam(group) for name, group in model.groups().items()}
-    terms = loop._update(model, optimisers, batch, 0, loop.Schedule(learning_rate=1e-3, warm_up=0))
+    terms = Update(model, Schedule(learning_rate=1e-3, warm_up=0))(batch, 0)
     afterwards = next(model.objectives(batch, 1)).terms["adversary"]
     assert terms["adversary"] > terms["exogenous_inverse"] < afterwards
 
@@ -165,11 +165,21 @@ def test_a_method_of_ones_own(data, tmp_path):
         clear_nb.register_method("clear", Colour)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
-def test_a_run_from_the_gpu_opens_on_the_cpu(data, tmp_path):
-    run = clear_nb.train(data, preset="tiny", out=tmp_path, device="cuda")
-    features = [
-        one.encode(data[0].frames, data[0].actions)
-        for one in (run, clear_nb.load_run(tmp_path, device="cpu"))
-    ]
-    np.testing.assert_allclose(*features, atol=1e-2)
+def test_random_convolutions_reach_only_the_state_encoders_training(data):
+    windows = Windows(data, 4, 4)
+    model, batch = build("clear", windows, **{"model.random_convolution": 1}), windows()
+    shown, target = model.inputs(batch.frames)
+    assert not torch.equal(shown, target)
+    assert all(torch.equal(target, plain) for plain in model.eval().inputs(batch.frames))
+
+
+def test_random_convolutions_give_the_policy_other_views(data, tmp_path, monkeypatch):
+    batches, real = [], Transitions.__call__
+    monkeypatch.setattr(
+        Transitions, "__call__", lambda self: batches.append(real(self)) or batches[-1]
+    )
+    settings = {"model.random_convolution": 1}
+    run = clear_nb.train(data, preset="tiny", out=tmp_path, settings=settings)
+    plain = run.policy()._agent.standardise(cached_features(run, data))
+    drawn = torch.cat([batch.features for batch in batches])
+    assert 0.1 < (drawn[:, None] == plain).all(-1).any(-1).float().mean() < 0.4  # one view in four

@@ -11,6 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from clear_nb.data._scenery import WORLD_FILE, load_world
+from clear_nb.worlds.clips import load_clips, unseen_clips
 from clear_nb.worlds.distractions import World, make_world
 
 
@@ -38,6 +39,40 @@ def test_episodes_vary_the_clip_the_start_and_the_direction():
         seen.add(tuple(int(stage.draw(np.zeros(9)).pixels[0, 0, 0]) for _ in range(2)))
     forwards = {(base + t, base + t + 1) for base in (0, 100) for t in range(4)}
     assert seen == forwards | {pair[::-1] for pair in forwards}
+
+
+def test_the_grids_other_agents_never_repeat():
+    stage, seen = make_world("cartpole-swingup", "grid", 16).stage(), set()
+    for seed in range(4):
+        stage.begin(seed)
+        states = [stage.draw(np.zeros(2)).distractor for _ in range(10)]
+        seen |= {agent.tobytes() for agent in np.reshape(states, (30, -1))}
+    assert len(seen) == 4 * 30
+
+
+@pytest.mark.parametrize(("name", "centre"), [("colors", (7, 3, 5)), ("colors-b", (5, 7, 3))])
+def test_colours_flicker_in_their_box_and_leave_the_sky(name, centre):
+    stage, clean = (make_world("walker-walk", one, 32).stage() for one in (name, "clean"))
+    stage.begin(seed=0)
+    pose = stage.camera.simulator.pose
+    frames, plain = [stage.draw(pose) for _ in range(40)], clean.camera.shoot(pose)
+    offsets = np.reshape([one.distractor for one in frames], (40, -1, 3)) - np.divide(centre, 10)
+    np.testing.assert_allclose([offsets.min((0, 1)), -offsets.max((0, 1))], -0.2, atol=1e-6)
+    assert not np.array_equal(offsets[:, 0], offsets[:, 1])  # each material for itself
+    changed = np.any([one.pixels != plain.colour for one in frames], (0, 3))
+    assert changed[plain.agent == 255].all() and not changed[plain.solid == 0].any()
+
+
+def test_a_camera_that_sees_no_sky_still_shows_the_video():
+    stage = make_world("reacher-easy", "single-video", 32).stage()
+    stage.begin(seed=0)
+    assert stage.draw(stage.camera.simulator.pose).distractor_mask.mean() > 0.5
+
+
+def test_training_sets_are_nested_and_unlike_the_test_set():
+    training, test = load_clips(16, 25), unseen_clips(16)
+    assert np.array_equal(load_clips(16, 4), training[:4])
+    assert len({clip.tobytes() for clip in training + test}) == 33
 
 
 def test_a_changed_renderer_is_noticed(data, tmp_path):

@@ -10,6 +10,9 @@ import torch
 import clear_nb
 from clear_nb import UserError
 from clear_nb.agents.td3bc import TD3BCConfig, Transitions
+from clear_nb.data._scenery import load_world
+from clear_nb.evaluation.rollouts import DistractedEnv, returns_together, rollout
+from clear_nb.experiments.pipeline import cached_features
 
 
 def test_own_data_trains_and_acts_in_its_own_units(episodes, tmp_path):
@@ -85,6 +88,28 @@ def test_another_distraction_leaves_the_runs_own_metrics_alone(run):
     assert clear_nb.evaluate(run, distraction="multi-video")["return_mean"] == own["return_mean"]
     assert clear_nb.evaluate(run, distraction="grid")["return_mean"] != own["return_mean"]
     assert json.loads((run.path / "metrics.json").read_text()) == own
+
+
+def test_episodes_played_together_score_as_they_do_alone(run):
+    envs = [DistractedEnv(load_world(run.path), steps) for steps in (9, 3, 6)]
+    alone = [rollout(run.policy(), env, seed)[1].sum() for seed, env in enumerate(envs)]
+    assert returns_together(run.policy(), envs, range(3)) == pytest.approx(alone, rel=1e-3)
+    assert len(set(alone)) == 3
+
+
+def test_cached_features_are_each_episodes_own(episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(8, 8, 5, 8), tmp_path / "data")
+    run = clear_nb.train(data, preset="tiny", out=tmp_path / "run", policy=False)
+    alone = np.concatenate([run.encode(one.frames, one.actions) for one in data])
+    np.testing.assert_allclose(cached_features(run, data), alone, atol=1e-5)
+
+
+def test_unseen_backgrounds_are_scored_apart(run):
+    own, unseen = clear_nb.evaluate(run), clear_nb.evaluate(run, unseen=True)
+    assert json.loads((run.path / "metrics-unseen.json").read_text()) == unseen
+    assert unseen["return_mean"] != own["return_mean"] and clear_nb.evaluate(run) == own
+    with pytest.raises(UserError, match="Leave out --distraction"):
+        clear_nb.evaluate(run, unseen=True, distraction="grid")
 
 
 def test_transitions_line_up_and_bootstrap_through_a_time_limit(tmp_path):

@@ -5,40 +5,45 @@
 # %% auto #0
 __all__ = ['TwinCritic', 'follow']
 
-# %% ../../nbs/course/07a_critics.ipynb #961af9eb
-from itertools import pairwise
-
+# %% ../../nbs/course/07a_critics.ipynb #afdd25a8
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-# %% ../../nbs/course/07a_critics.ipynb #e36ac6c9
+# %% ../../nbs/course/07a_critics.ipynb #fa480d28
+class _Critic(nn.Module):
+    def __init__(self, state_size: int, action_size: int, width: int, layer_norm: bool) -> None:
+        super().__init__()
+        joint = nn.Linear(state_size + action_size, width)
+        parts = joint.weight.detach().split([state_size, action_size], 1)
+        self.for_state, self.for_action = (nn.Parameter(part.contiguous()) for part in parts)
+        self.bias, self.middle, self.last = joint.bias, nn.Linear(width, width), nn.Linear(width, 1)
+        self.norm = nn.LayerNorm(width, elementwise_affine=False) if layer_norm else nn.Identity()
+
+    def forward(self, state: Tensor, action: Tensor) -> Tensor:
+        hidden = F.linear(state, self.for_state) + F.linear(action, self.for_action, self.bias)
+        hidden = self.norm(self.middle(self.norm(hidden).relu_())).relu_()
+        return torch.mv(hidden, self.last.weight[0]) + self.last.bias
+
+
 class TwinCritic(nn.Module):
     """Two independent Q-networks of two hidden layers each."""
 
-    def __init__(self, inputs: int, width: int, layer_norm: bool = True) -> None:
+    def __init__(
+        self, state_size: int, action_size: int, width: int, layer_norm: bool = True
+    ) -> None:
         super().__init__()
-        self.layer_norm = layer_norm
-        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for before, after in pairwise([inputs, width, width, 1]):
-            bound = before**-0.5  # as nn.Linear starts
-            self.weights.append(torch.empty(2, before, after).uniform_(-bound, bound))
-            self.biases.append(torch.empty(2, 1, after).uniform_(-bound, bound))
+        self.twins = nn.ModuleList(
+            _Critic(state_size, action_size, width, layer_norm) for _ in "12"
+        )
 
     def forward(self, state: Tensor, action: Tensor, heads: int = 2) -> Tensor:
         """(B, S) and (B, A) -> (heads, B)."""
-        hidden = torch.cat([state, action], -1).expand(heads, -1, -1)
-        for depth, (weight, bias) in enumerate(zip(self.weights, self.biases, strict=True)):
-            if heads == 1:
-                weight, bias = weight[:1], bias[:1]
-            hidden = torch.baddbmm(bias, hidden, weight)
-            if depth < 2:
-                hidden = F.layer_norm(hidden, hidden.shape[-1:]) if self.layer_norm else hidden
-                hidden = F.relu(hidden)
-        return hidden.squeeze(-1)
+        return torch.stack([self.twins[index](state, action) for index in range(heads)])
 
-# %% ../../nbs/course/07a_critics.ipynb #fe46fec7
+# %% ../../nbs/course/07a_critics.ipynb #081fa8a9
 @torch.no_grad()
 def follow(target: nn.Module, online: nn.Module, rate: float) -> None:
     """Move each parameter of `target` a fraction `rate` of the way to `online`'s."""
-    torch._foreach_lerp_(list(target.parameters()), list(online.parameters()), rate)
+    for slow, fast in zip(target.parameters(), online.parameters(), strict=True):
+        slow.add_(fast - slow, alpha=rate)

@@ -5,10 +5,12 @@
 # %% auto #0
 __all__ = ['SACConfig', 'squashed_sample', 'SAC']
 
-# %% ../../nbs/appendix/sac.ipynb #e6fc8490
+# %% ../../nbs/appendix/sac.ipynb #54bf4308
 import copy
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +21,7 @@ from .critics import TwinCritic, follow
 from ..nets.layers import mlp
 from ..worlds.behaviour import BehaviourPolicy
 
-# %% ../../nbs/appendix/sac.ipynb #225271c5
+# %% ../../nbs/appendix/sac.ipynb #936c4c6d
 @dataclass(frozen=True)
 class SACConfig:
     """Settings of SAC, chosen for speed on one CPU core."""
@@ -35,6 +37,10 @@ class SACConfig:
     capacity: PositiveInt = 1_000_000  # transitions in the replay buffer; the oldest go first
     sensor_noise: NonNegativeFloat = 0.0  # on the standardised states that the actor sees
     standardise: bool = True  # the states, by their statistics when learning starts
+    struggle: NonNegativeFloat = 0.0  # the chance of a burst at each decision while stuck
+    height_hint: NonNegativeFloat = 0.0  # the hopper's extra rewards, during practice only
+    speed_hint: NonNegativeFloat = 0.0
+    compile: bool = False  # faster after about a minute; needs a C++ compiler
 
 # %% ../../nbs/appendix/sac.ipynb #f1e219dd
 def squashed_sample(output: Tensor) -> tuple[Tensor, Tensor]:
@@ -46,7 +52,7 @@ def squashed_sample(output: Tensor) -> tuple[Tensor, Tensor]:
     log_slope = 2 * (math.log(2) - raw - F.softplus(-2 * raw))  # log(1 - tanh(raw)²), stably
     return raw.tanh(), (gaussian - log_slope).sum(-1)
 
-# %% ../../nbs/appendix/sac.ipynb #5580993f
+# %% ../../nbs/appendix/sac.ipynb #bab40c52
 class SAC(nn.Module):
     """Soft actor-critic with a learned temperature. It takes standardised states."""
 
@@ -58,16 +64,18 @@ class SAC(nn.Module):
         self.config, self.target_entropy = config, config.target_entropy * action_size
         width = config.width
         self.actor = mlp(state_size, width, width, 2 * action_size, activation=nn.ReLU)
-        self.critic = TwinCritic(state_size + action_size, width)
+        self.critic = TwinCritic(state_size, action_size, width)
         self.target = copy.deepcopy(self.critic).requires_grad_(False)
         self.log_temperature = nn.Parameter(torch.tensor(math.log(0.1)))
         self.register_buffer("centre", torch.zeros(state_size))
         self.register_buffer("scale", torch.ones(state_size))
-        self._acting = [*self.actor.parameters(), self.log_temperature]
+        acting = [*self.actor.parameters(), self.log_temperature]
         self.optimisers = [
             torch.optim.Adam(group, config.learning_rate, fused=True)
-            for group in (self.critic.parameters(), self._acting)
+            for group in (self.critic.parameters(), acting)
         ]
+        losses: list[Callable[..., Any]] = [self.critic_loss, self.actor_loss]
+        self._losses = [torch.compile(loss) if config.compile else loss for loss in losses]
 
     def standardise(self, state: Tensor) -> Tensor:
         return (state - self.centre) / self.scale
@@ -77,26 +85,35 @@ class SAC(nn.Module):
         noise = self.config.sensor_noise
         return state + noise * torch.randn_like(state) if noise else state
 
-    def update_critic(self, state: Tensor, action: Tensor, reward: Tensor, later: Tensor) -> None:
-        """One step on the critics, from transitions that lead from `state` to `later`."""
+    def critic_loss(self, state: Tensor, action: Tensor, reward: Tensor, later: Tensor) -> Tensor:
         with torch.no_grad():
             next_action, log_density = squashed_sample(self.actor(self.sense(later)))
             value = self.target(later, next_action).amin(0)
             value -= self.log_temperature.exp() * log_density
             target = reward + self.config.discount * value
+        error: Tensor = self.critic(state, action) - target
+        return error.square().mean()
+
+    def actor_loss(self, state: Tensor) -> Tensor:
+        """The actor's loss plus the temperature's."""
+        action, log_density = squashed_sample(self.actor(self.sense(state)))
+        temperature = self.log_temperature.exp()
+        loss: Tensor = temperature.detach() * log_density - self.critic(state, action).amin(0)
+        return (loss - temperature * (log_density.detach() + self.target_entropy)).mean()
+
+    def update_critic(self, state: Tensor, action: Tensor, reward: Tensor, later: Tensor) -> None:
+        """One step on the critics, from transitions that lead from `state` to `later`."""
         self.optimisers[0].zero_grad()
-        (self.critic(state, action) - target).square().mean().backward()
+        self._losses[0](state, action, reward, later).backward()
         self.optimisers[0].step()
         follow(self.target, self.critic, self.config.target_rate)
 
     def update_actor(self, state: Tensor) -> None:
         """One step on the actor and the temperature."""
-        action, log_density = squashed_sample(self.actor(self.sense(state)))
-        temperature = self.log_temperature.exp()
-        actor_loss = temperature.detach() * log_density - self.critic(state, action).amin(0)
-        temperature_loss = -temperature * (log_density.detach() + self.target_entropy)
         self.optimisers[1].zero_grad()
-        (actor_loss + temperature_loss).mean().backward(inputs=self._acting)
+        self.critic.requires_grad_(False)
+        self._losses[1](state).backward()
+        self.critic.requires_grad_(True)
         self.optimisers[1].step()
 
     def behaviour(self, notes: dict[str, str]) -> BehaviourPolicy:

@@ -23,16 +23,16 @@ from ..methods.base import Learner, Objective
 from ..nets.layers import mlp
 from ..worlds.tasks import Array
 
-# %% ../../nbs/course/07b_td3bc.ipynb #7442756d
+# %% ../../nbs/course/07b_td3bc.ipynb #22353e61
 @dataclass(frozen=True)
 class TD3BCConfig:
     """The defaults are the `quick` preset's."""
 
     actor_width: PositiveInt = 256
-    critic_width: PositiveInt = 128
+    critic_width: PositiveInt = 64
     critic_layer_norm: bool = True
     batch: PositiveInt = 256
-    alpha: NonNegativeFloat = 2.5  # the paper's, App. H.1
+    alpha: NonNegativeFloat = 0.5  # the paper has 2.5, App. H.1
     discount: Annotated[float, Field(ge=0, lt=1)] = 0.99
     target_rate: Annotated[float, Field(gt=0, le=1)] = 0.02
     return_steps: PositiveInt = 3
@@ -47,7 +47,7 @@ def _look_ahead(rewards: Array, terminated: bool, steps: int, discount: float) -
     sums = np.correlate(np.pad(rewards, (0, steps - 1)), discount ** np.arange(steps))
     return sums, spans, discount**spans * ~(bool(terminated) & (spans == remaining))
 
-# %% ../../nbs/course/07b_td3bc.ipynb #ec8c123a
+# %% ../../nbs/course/07b_td3bc.ipynb #7d445eb8
 def _episode_weights(returns: Array, temperature: float | None) -> Array:
     spread = max(np.ptp(returns), np.abs(returns).max() / 4)
     if temperature is None or spread == 0:
@@ -66,7 +66,10 @@ class Steps(NamedTuple):
 
 
 class Transitions:
-    """Call it for `Steps` from the training episodes. `features` has a row for every frame."""
+    """Call it for `Steps` from the training episodes.
+
+    `features` has a row for every frame, and may go on with further views of all the frames.
+    """
 
     def __init__(self, data: Dataset, features: Tensor, config: TD3BCConfig) -> None:
         weights = _episode_weights(data.returns()[data.training], config.return_temperature)
@@ -81,7 +84,8 @@ class Transitions:
         rows, later, sums, carry, chance = map(np.concatenate, zip(*parts, strict=True))
         actions = Spec.of(data).to_unit(data.columns["actions"][rows])
         self.features, self.batch, device = features, config.batch, features.device
-        self._rows, self._later = (torch.tensor(x, device=device) for x in (rows, later))
+        self._rows = torch.tensor(np.stack([rows, later]), device=device)
+        self._frames = int(data.starts[-1])
         self._columns = [torch.tensor(x).float().to(device) for x in (actions, sums, carry)]
         self._cumulative = torch.tensor(np.cumsum(chance)[:-1] / chance.sum()).float().to(device)
 
@@ -89,12 +93,13 @@ class Transitions:
         draws = torch.rand(self.batch, device=self.features.device)
         picks = torch.searchsorted(self._cumulative, draws)
         action, reward, carry = (column[picks] for column in self._columns)
-        now, later = (
-            self.features.index_select(0, rows[picks]) for rows in (self._rows, self._later)
-        )
+        rows = self._rows[:, picks]
+        if (views := len(self.features) // self._frames) > 1:
+            rows += self._frames * torch.randint_like(picks, views)
+        now, later = (self.features.index_select(0, part) for part in rows)
         return Steps(now, action, reward, carry, later)
 
-# %% ../../nbs/course/07b_td3bc.ipynb #e78219a4
+# %% ../../nbs/course/07b_td3bc.ipynb #8e665c3f
 class TD3BC(Learner[Steps]):
     """Learns a policy on standardised features. Call it on raw features for actions in [-1, 1]."""
 
@@ -108,7 +113,7 @@ class TD3BC(Learner[Steps]):
             nn.Tanh()
         )
         self.critic = TwinCritic(
-            feature_size + action_size, config.critic_width, config.critic_layer_norm
+            feature_size, action_size, config.critic_width, config.critic_layer_norm
         )
         self.slow_actor = copy.deepcopy(self.actor).requires_grad_(False)
         self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
@@ -128,6 +133,9 @@ class TD3BC(Learner[Steps]):
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         return {"critic": list(self.critic.parameters()), "actor": list(self.actor.parameters())}
+
+    def phase(self, update: int) -> int:
+        return update % 2
 
     def objectives(self, batch: Steps, update: int) -> Iterator[Objective]:
         config, (state, action, reward, carry, later) = self.config, batch

@@ -23,7 +23,7 @@ from ..worlds._opengl import choose_backend
 from ..worlds.distractions import World
 from ..worlds.tasks import Array
 
-# %% ../../nbs/plumbing/scenery.ipynb #50e56fe3
+# %% ../../nbs/plumbing/scenery.ipynb #710d623a
 WORLD_FILE = "world.safetensors"
 _VERSION = "1"
 
@@ -36,6 +36,7 @@ def describe_world(world: World) -> dict[str, Any]:
         "distraction": world.distraction,
         "size": world.size,
         "clips": clips,
+        "full_quality": world.full_quality,
     }
 
 
@@ -53,7 +54,7 @@ def save_world(world: World, folder: Path) -> None:
     notes = {"version": _VERSION, "world": json.dumps(describe_world(world)), "renderer": renderer}
     write_atomically(folder / WORLD_FILE, save(arrays | {"reference": frame}, notes))
 
-# %% ../../nbs/plumbing/scenery.ipynb #c2c02421
+# %% ../../nbs/plumbing/scenery.ipynb #a29a1d04
 def load_world(folder: Path, compare: bool = False) -> World:
     """Read the stored world. With `compare`, warn if this machine draws it differently."""
     path = folder / WORLD_FILE
@@ -66,7 +67,9 @@ def load_world(folder: Path, compare: bool = False) -> World:
             clips = [file.get_tensor(f"clip.{index}") for index in range(len(named["clips"]))]
     except (OSError, SafetensorError) as error:
         raise UserError(f"Cannot read {path}: {error}") from error
-    world = World(named["task"], named["distraction"], named["size"], clips)
+    world = World(
+        named["task"], named["distraction"], named["size"], clips, named.get("full_quality", False)
+    )
     if compare:
         frame, renderer = _reference(world)
         if (changed := (np.abs(frame.astype(int) - stored).max(-1) > 8).mean()) > 0.01:

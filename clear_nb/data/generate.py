@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['make_dataset']
 
-# %% ../../nbs/course/02d_generate.ipynb #711e6e5e
+# %% ../../nbs/course/02d_generate.ipynb #bf9d9419
 import hashlib
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -20,7 +20,7 @@ from ._scenery import describe_world, load_world, save_world
 from ._writer import VERSION, Writer
 from .episodes import Episode
 from .store import Dataset
-from ..errors import UserError, require_choice
+from ..errors import UserError, require_choice, require_seed
 from ..worlds.behaviour import BehaviourPolicy, load_behaviour
 from ..worlds.distractions import Stage, make_world
 from ..worlds.tasks import Array, Simulator, Trajectory, record
@@ -90,7 +90,7 @@ def _make_episode(folder: Path, job: _Job) -> Episode:
     simulator, stage = _studio(folder)
     return _dress(stage, *_demonstrate(simulator, job))
 
-# %% ../../nbs/course/02d_generate.ipynb #225edd07
+# %% ../../nbs/course/02d_generate.ipynb #c3fa1d28
 @dataclass(frozen=True)
 class _Scale:
     size: int  # pixels
@@ -100,7 +100,7 @@ class _Scale:
 
 _SCALES = {
     "tiny": _Scale(size=24, episodes=4, steps=20),
-    "quick": _Scale(size=48, episodes=80, steps=500),
+    "quick": _Scale(size=48, episodes=160, steps=500),
     "paper": _Scale(size=84, episodes=444, steps=500),
 }
 _QUALITIES = ("medium-expert", "medium", "expert", "random")
@@ -118,7 +118,7 @@ def _fingerprint(policy: BehaviourPolicy) -> str:
     weights = b"".join(array.tobytes() for layer in policy.layers for array in layer)
     return hashlib.sha256(weights + policy.sensor_noise.tobytes()).hexdigest()[:16]
 
-# %% ../../nbs/course/02d_generate.ipynb #5566eb6b
+# %% ../../nbs/course/02d_generate.ipynb #50641541
 def make_dataset(
     task: str,
     distraction: str = "multi-video",
@@ -132,15 +132,18 @@ def make_dataset(
     videos: PathLike | None = None,
     clips: int | None = None,
     policies: PathLike | None = None,
+    full_quality: bool = False,
     jobs: int | None = None,
 ) -> Dataset:
     """Simulate and render a dataset into `out` on `jobs` cores. Repeating the call resumes it."""
     require_choice("preset", preset, _SCALES)
     scale, out = _SCALES[preset], Path(out).resolve()
     episodes = scale.episodes if episodes is None else episodes
-    if episodes < 1 or seed < 0 or (jobs is not None and jobs < 1):
-        raise UserError("episodes and jobs must be at least 1, and the seed at least 0.")
-    world = make_world(task, distraction, scale.size if size is None else size, videos, clips)
+    require_seed(seed)
+    if episodes < 1 or (jobs is not None and jobs < 1):
+        raise UserError("episodes and jobs must be at least 1.")
+    size = scale.size if size is None else size
+    world = make_world(task, distraction, size, videos, clips, full_quality)
     actors = _policies(task, quality, policies)
     request = describe_world(world) | {"footage": videos is not None, "quality": quality}
     request |= {"seed": seed, "episodes": episodes, "steps": scale.steps}

@@ -5,15 +5,16 @@
 # %% auto #0
 __all__ = ['Spec', 'Batch', 'Windows']
 
-# %% ../../nbs/course/02e_windows.ipynb #e71a3acd
+# %% ../../nbs/course/02e_windows.ipynb #b87890dc
 import warnings
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ._feeding import Prefetcher, fits, upload
 from .store import Dataset
 from ..errors import UserError
 from ..worlds.tasks import Array
@@ -55,9 +56,8 @@ class Spec:
         low, high = np.array(self.action_low), np.array(self.action_high)
         return np.asarray((actions * (high - low) + (high + low)) / 2, np.float32)
 
-# %% ../../nbs/course/02e_windows.ipynb #dce817c6
-@dataclass(frozen=True)
-class Batch:
+# %% ../../nbs/course/02e_windows.ipynb #d0fe1424
+class Batch(NamedTuple):
     """B windows of T transitions. `actions[:, t]` leads from `frames[:, t]` to the next frame."""
 
     frames: Tensor  # (B, T+1, H, W, 3) uint8
@@ -72,9 +72,8 @@ class Windows:
         self, data: Dataset, batch: int, length: int, device: torch.device | str = "cpu"
     ) -> None:
         """Each of the `batch` windows has `length` frames."""
-        self.data, self.spec, self.batch, self.device = data, Spec.of(data), batch, device
+        self.spec, self.batch, self.device = Spec.of(data), batch, torch.device(device)
         firsts = [np.arange(data.starts[i], data.starts[i + 1] - length + 1) for i in data.training]
-        self._firsts, self._offsets = np.concatenate(firsts), np.arange(length)
         if (short := sum(len(rows) == 0 for rows in firsts)) == len(firsts):
             raise UserError(
                 f"No training episode has the {length} frames that a window needs. "
@@ -82,10 +81,21 @@ class Windows:
             )
         if short:
             warnings.warn(f"Skipping {short} episodes of under {length} frames.", stacklevel=2)
+        arrays = [data.columns["frames"], self.spec.to_unit(data.columns["actions"])]
+        arrays += [data.columns["rewards"]] if "rewards" in data.columns else []
+        self._resident = fits(arrays[0], self.device)
+        self._columns = [upload(one, self.device) if self._resident else one for one in arrays]
+        home = self.device if self._resident else "cpu"
+        self._firsts = torch.tensor(np.concatenate(firsts), device=home)
+        self._offsets = torch.arange(length, device=home)
+        self._send = Prefetcher(self.device) if self.device.type == "cuda" else None
 
     def __call__(self) -> Batch:
-        picks = torch.randint(len(self._firsts), (self.batch, 1)).numpy()
-        rows, columns = self._firsts[picks] + self._offsets, self.data.columns
-        arrays = [columns["frames"][rows], self.spec.to_unit(columns["actions"][rows[:, :-1]])]
-        arrays += [columns["rewards"][rows[:, :-1]]] if "rewards" in columns else []
-        return Batch(*(torch.from_numpy(array).to(self.device) for array in arrays))
+        picks = torch.randint(len(self._firsts), (self.batch, 1), device=self._firsts.device)
+        rows = self._firsts[picks] + self._offsets
+        where: Any = rows if self._resident else rows.numpy()
+        frames, *others = self._columns
+        parts = [torch.as_tensor(x) for x in (frames[where], *(c[where[:, :-1]] for c in others))]
+        if self._send and not self._resident:
+            parts = self._send(parts)
+        return Batch(*(part.to(self.device) for part in parts))

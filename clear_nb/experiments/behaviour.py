@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['train_behaviour']
 
-# %% ../../nbs/appendix/behaviour_training.ipynb #bbd48099
+# %% ../../nbs/appendix/behaviour_training.ipynb #e2459bd9
 from collections.abc import Mapping
 from dataclasses import asdict, fields
 from functools import partial
@@ -23,42 +23,54 @@ from .._files import PathLike, claim, read_manifest, write_atomically
 from .._progress import progress
 from ..agents.sac import SAC, SACConfig
 from ..errors import UserError, require_choice
-from ..worlds.tasks import Array, Simulator, Trajectory, record
+from ..worlds.tasks import Array, Simulator, record
 
-# %% ../../nbs/appendix/behaviour_training.ipynb #bd63366f
-def _transitions(trajectory: Trajectory) -> Tensor:
-    """Rows of state, action, reward and next state."""
-    states, rewards = trajectory.states, trajectory.rewards[:, None]
-    return torch.from_numpy(np.hstack([states[:-1], trajectory.actions, rewards, states[1:]]))
+# %% ../../nbs/appendix/behaviour_training.ipynb #1d322128
+def _hint(physics: Any, config: SACConfig) -> float:
+    if not (config.height_hint or config.speed_hint):
+        return 0
+    upright = min(max((physics.height() + 0.3) / 0.9, 0), 1) ** 2
+    speed = min(max(physics.speed() / 2, -1), 1)
+    return float(upright * (config.height_hint + config.speed_hint * speed))
 
+# %% ../../nbs/appendix/behaviour_training.ipynb #1506a436
+def _burst(rng: np.random.Generator, action_size: int) -> list[Array]:
+    return [rng.choice([-0.99, 0.99], action_size)] * int(rng.integers(2, 9))
 
+# %% ../../nbs/appendix/behaviour_training.ipynb #49a3fc6f
 def _ready(replay: Tensor, config: SACConfig) -> bool:
     return len(replay) >= min(500 * config.random_episodes, config.capacity)
 
 
-def _practise(agent: SAC, simulator: Simulator, replay: Tensor, seed: int) -> Trajectory:
-    """Play one episode. With enough `replay`, act by the policy and learn between decisions."""
+def _practise(agent: SAC, simulator: Simulator, replay: Tensor, seed: int) -> tuple[Tensor, float]:
+    """Play one episode, learning as it goes. Returns its rows for `replay`, and its return."""
     config, policy = agent.config, agent.behaviour({})
-    rng, decisions = np.random.default_rng(seed), 0
+    rng, hints, burst, idle = np.random.default_rng(seed), list[float](), list[Array](), 0
     sizes = [simulator.state_size, simulator.action_size, 1, simulator.state_size]
     torch.manual_seed(seed)
 
     def act(state: Array) -> Array:
-        nonlocal decisions, policy
-        decisions += 1
+        nonlocal policy, burst, idle
+        hints.append(_hint(simulator.physics, config))
         if not _ready(replay, config):
             return rng.uniform(-1, 1, simulator.action_size)
-        if decisions % config.update_every == 0:
+        if len(hints) % config.update_every == 0:
             rows = replay[torch.randint(len(replay), (config.batch,))]
             before, action, reward, later = rows.split(sizes, -1)
             before, later = agent.standardise(before), agent.standardise(later)
             agent.update_critic(before, action, reward[:, 0], later)
-            if decisions % (2 * config.update_every) == 0:
+            if len(hints) % (2 * config.update_every) == 0:
                 agent.update_actor(before)
                 policy = agent.behaviour({})
-        return policy.act(state, rng)
+        idle = 0 if not config.struggle or simulator.earning else idle + 1
+        if not burst and idle > 40 and rng.random() < config.struggle:
+            burst = _burst(rng, simulator.action_size)
+        return burst.pop() if burst else policy.act(state, rng)
 
-    return record(simulator, act, seed)
+    played = record(simulator, act, seed)
+    rewards = played.rewards + np.array(hints, np.float32)
+    rows = np.hstack([played.states[:-1], played.actions, rewards[:, None], played.states[1:]])
+    return torch.from_numpy(rows), float(played.rewards.sum())
 
 # %% ../../nbs/appendix/behaviour_training.ipynb #dd6fc4fe
 def _keep_if_good(
@@ -93,7 +105,7 @@ def _start(
     replay: Tensor = _earlier(replay_from, task)["replay"] if replay_from else torch.empty(0)
     return replay[-agent.config.capacity :]
 
-# %% ../../nbs/appendix/behaviour_training.ipynb #57bc79bd
+# %% ../../nbs/appendix/behaviour_training.ipynb #84589c7b
 def train_behaviour(
     task: str,
     out: PathLike,
@@ -109,6 +121,8 @@ def train_behaviour(
     out, config, simulator = Path(out), config or SACConfig(), Simulator(task)
     for quality in targets:
         require_choice("quality", quality, ("medium", "expert"))
+    if (config.height_hint or config.speed_hint) and task != "hopper-hop":
+        raise UserError(f"Only hopper-hop has hints. Leave those settings out for {task}.")
     torch.manual_seed(seed)
     agent = SAC(simulator.state_size, simulator.action_size, config)
     replay, returns = _start(task, agent, replay_from, weights_from), list[float]()
@@ -132,9 +146,9 @@ def train_behaviour(
             if config.standardise and not agent.centre.any() and _ready(replay, config):
                 states = replay[:, : simulator.state_size]
                 agent.centre, agent.scale = states.mean(0), states.std(0) + 0.01
-            trajectory = _practise(agent, simulator, replay, 10_000 * (seed + 1) + number)
-            replay = torch.cat([replay, _transitions(trajectory)])[-config.capacity :]
-            returns.append(float(trajectory.rewards.sum()))
+            rows, earned = _practise(agent, simulator, replay, 10_000 * (seed + 1) + number)
+            replay = torch.cat([replay, rows])[-config.capacity :]
+            returns.append(earned)
             bar.set_postfix(last_return=round(returns[-1]), refresh=False)
             notes = {"task": task, "seed": str(seed), "episodes": str(len(returns))}
             notes["return"] = f"{np.median(returns[-10:]):.0f}"

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['run_demo']
 
-# %% ../../nbs/plumbing/demo.ipynb #aaaa9379
+# %% ../../nbs/plumbing/demo.ipynb #39e09ce8
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from .._files import PathLike, claim, write_json
 from .._progress import row
 from .._workers import in_order
 from ..data.generate import make_dataset
-from ..errors import UserError, require_choice
+from ..errors import require_choice, require_seed
 from .pipeline import train
 from .report import _write_report
 from .scoring import evaluate
@@ -22,7 +22,7 @@ from .settings import _PRESETS
 from ..training.loop import choose_device
 from ..worlds.clips import load_clips
 
-# %% ../../nbs/plumbing/demo.ipynb #f0d76ff0
+# %% ../../nbs/plumbing/demo.ipynb #b88b87ab
 _METHODS = ("clear", "rssm", "blind")
 
 
@@ -50,8 +50,7 @@ def run_demo(
     require_choice("preset", preset, _PRESETS)  # refuse bad input before claiming the folder
     choose_device(device)
     load_clips(16, videos=videos)
-    if not 0 <= seed < 2**31:
-        raise UserError(f"The seed must be from 0 to 2147483647, not {seed}.")
+    require_seed(seed)
     out = Path(out).resolve()
     with claim(out, "demo", 1, {"preset": preset, "seed": seed, "footage": videos is not None}):
         data = make_dataset(

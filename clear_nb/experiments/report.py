@@ -5,9 +5,8 @@
 # %% auto #0
 __all__ = ['separation_panels']
 
-# %% ../../nbs/plumbing/report.ipynb #6f61187d
+# %% ../../nbs/plumbing/report.ipynb #c2a42ec1
 import base64
-import io
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -20,10 +19,10 @@ from ..data.episodes import Episode
 from ..evaluation.rollouts import rollout
 from .runs import Run
 from .scoring import _env, _test_seed
-from ..plots import animation, curve_figure, use_style
+from ..plots import _png, animation, curve_figure, use_style
 from ..worlds.tasks import Array
 
-# %% ../../nbs/plumbing/report.ipynb #2026ee89
+# %% ../../nbs/plumbing/report.ipynb #8f3e34e5
 def separation_panels(run: Run, episode: Episode) -> dict[str, Array]:
     """The rows of the paper's Figure 4, for every frame of an episode."""
     parts = run.separate(episode.frames, episode.actions)
@@ -48,9 +47,7 @@ def _race(runs: Mapping[str, Run]) -> bytes:
 
 
 def _curves(runs: Mapping[str, Run], stage: str) -> bytes:
-    figure = curve_figure({name: run.curves(stage) for name, run in runs.items()})
-    figure.savefig(picture := io.BytesIO(), format="png", dpi=130)
-    return picture.getvalue()
+    return _png(curve_figure({name: run.curves(stage) for name, run in runs.items()}))
 
 # %% ../../nbs/plumbing/report.ipynb #5a69d965
 _PAGE = """<!doctype html>

@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['evaluate', 'result_row']
 
-# %% ../../nbs/plumbing/scoring.ipynb #ad41823c
+# %% ../../nbs/plumbing/scoring.ipynb #eb794a42
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,28 +20,36 @@ from ..data._scenery import WORLD_FILE, describe_world, load_world
 from ..data.episodes import Episode
 from ..errors import UserError
 from ..evaluation.probes import mask_scores, probe_scores
-from ..evaluation.rollouts import DistractedEnv, Environment, rollout
+from ..evaluation.rollouts import DistractedEnv, Environment, returns_together
 from .pipeline import cached_features
 from .runs import _STAGES, Run
+from ..worlds.clips import load_clips, unseen_clips
 from ..worlds.distractions import World, make_world
 from ..worlds.tasks import Array
 
-# %% ../../nbs/plumbing/scoring.ipynb #60221ee8
+# %% ../../nbs/plumbing/scoring.ipynb #5212b2e1
 def _test_seed(seed: int, number: int) -> int:
     return int(np.random.SeedSequence([seed, number, 1]).generate_state(1)[0]) | 1
 
 
-def _returns(run: Run, env: Environment) -> dict[str, float]:
-    policy, episodes = run.policy(), range(run.settings.evaluation.episodes)
-    seeds = progress(
-        [_test_seed(run.seed, number) for number in episodes], f"{run.method}: rollouts"
-    )
-    returns = [rollout(policy, env, seed)[1].sum() for seed in seeds]
+def _returns(run: Run, envs: Sequence[Environment]) -> dict[str, float]:
+    policy, returns = run.policy(), list[float]()
+    seeds = [_test_seed(run.seed, number) for number in range(run.settings.evaluation.episodes)]
+    for first in progress(range(0, len(seeds), len(envs)), f"{run.method}: rollouts"):
+        some = seeds[first : first + len(envs)]
+        returns.extend(returns_together(policy, envs[: len(some)], some))
     return {"return_mean": float(np.mean(returns)), "return_std": float(np.std(returns))}
 
 
 def _env(run: Run, world: World) -> DistractedEnv:
     return DistractedEnv(world, run.settings.evaluation.steps, run.model.observes)
+
+
+def _returns_in(run: Run, world: World) -> dict[str, float]:
+    """Each environment has an OpenGL context of its own, so only a few are open at once."""
+    return _returns(
+        run, [_env(run, world) for _ in range(min(5, run.settings.evaluation.episodes))]
+    )
 
 
 def _representation_scores(run: Run, place: PathLike | None) -> dict[str, float]:
@@ -55,60 +64,79 @@ def _representation_scores(run: Run, place: PathLike | None) -> dict[str, float]
 def _short_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
-# %% ../../nbs/plumbing/scoring.ipynb #697ad362
-def _elsewhere(run: Run, distraction: str | None, videos: PathLike | None) -> dict[str, float]:
-    """Returns under another distraction or other footage, stored beside the run's own."""
+# %% ../../nbs/plumbing/scoring.ipynb #0c5ca6c9
+def _unseen_world(home: World, videos: PathLike | None) -> World:
+    if home.distraction.startswith("colors") and videos is None:
+        return replace(home, distraction="colors-b" if home.distraction == "colors" else "colors")
+    if videos is None:
+        return replace(home, distraction="multi-video", clips=unseen_clips(home.size))
+    found = load_clips(home.size, len(home.clips) + 8, videos)
+    clips = [new for new in found if not any(np.array_equal(new, old) for old in home.clips)]
+    if not clips:
+        raise UserError(f"--unseen: the run was trained on every clip at {videos}.")
+    return replace(home, distraction="multi-video", clips=clips[:8])
+
+
+def _other_world(home: World, footage: bool, name: str | None, videos: PathLike | None) -> World:
+    name = name or (home.distraction if home.clips else "multi-video")
+    if videos is None and home.clips:  # keep the run's own clips where they will do
+        if name in ("single-video", home.distraction):
+            return replace(
+                home, distraction=name, clips=home.clips[: 1 if "single" in name else None]
+            )
+        if name == "multi-video" and footage:
+            raise UserError("This run kept one clip of its footage. Name more with --videos.")
+    return make_world(home.task, name, home.size, videos, full_quality=home.full_quality)
+
+
+def _elsewhere(
+    run: Run, distraction: str | None, videos: PathLike | None, unseen: bool
+) -> dict[str, float]:
+    """Returns in another world, stored beside the run's own."""
     if not (run.path / WORLD_FILE).exists():
-        raise UserError(
-            "This run's data came from no simulator, so it has no distraction to change."
-        )
-    world = home = load_world(run.path, compare=True)
-    if videos is None and home.clips and distraction in ("single-video", "multi-video"):
-        if distraction == "single-video":
-            world = replace(home, distraction=distraction, clips=home.clips[:1])
-        elif home.distraction != distraction:
-            if run._request["origin"]["footage"]:
-                raise UserError("This run kept one clip of its footage. Name more with --videos.")
-            world = make_world(home.task, distraction, home.size)
-    else:
-        default = home.distraction if home.clips else "multi-video"
-        world = make_world(home.task, distraction or default, home.size, videos)
+        raise UserError("This run's data came from no simulator, so it has no world to change.")
+    if unseen and distraction is not None:
+        raise UserError("--unseen chooses the distraction. Leave out --distraction.")
+    home, footage = load_world(run.path, compare=True), run._request["origin"]["footage"]
+    world = (
+        _unseen_world(home, videos) if unseen else _other_world(home, footage, distraction, videos)
+    )
     suffix = f"-{_short_hash(describe_world(world))}" if videos is not None else ""
-    metrics = _returns(run, _env(run, world))
-    write_json(run.path / f"metrics-{world.distraction}{suffix}.json", metrics)
+    metrics = _returns_in(run, world)
+    write_json(
+        run.path / f"metrics-{'unseen' if unseen else world.distraction}{suffix}.json", metrics
+    )
     return metrics
 
-
+# %% ../../nbs/plumbing/scoring.ipynb #9d5c160b
 def evaluate(
     run: Run | PathLike,
     *,
     distraction: str | None = None,
     videos: PathLike | None = None,
+    unseen: bool = False,
     env: Environment | None = None,
     data: PathLike | None = None,
 ) -> dict[str, float]:
     """Score a run and write its `metrics.json`, or read that file if it is already complete.
 
-    With another `distraction`, other `videos` or your own `env`, only the returns are measured,
-    and `metrics.json` is left alone. `data` says where the dataset is if it has moved.
+    With another `distraction`, other `videos`, `unseen` backgrounds or your own `env`, only the
+    returns are measured, and `metrics.json` is left alone. `data` is the dataset, if it has moved.
     """
     run = run if isinstance(run, Run) else Run(run)
+    elsewhere = distraction is not None or videos is not None or unseen
     if env is not None:
-        if distraction is not None or videos is not None:
-            raise UserError("distraction and videos do not apply to an env of your own.")
-        return _returns(run, env)
-    if distraction is not None or videos is not None:
-        return _elsewhere(run, distraction, videos)
-    path = run.path / "metrics.json"
-    metrics: dict[str, float] = (
-        read_json(path) if path.exists() else _representation_scores(run, data)
-    )
-    write_json(path, metrics)  # kept even if this machine cannot render
+        if elsewhere:
+            raise UserError("distraction, videos and unseen do not apply to an env of your own.")
+        return _returns(run, [env])
+    if elsewhere:
+        return _elsewhere(run, distraction, videos, unseen)
+    if not (path := run.path / "metrics.json").exists():
+        write_json(path, _representation_scores(run, data))  # kept even if rendering fails below
+    metrics: dict[str, float] = read_json(path)
     can_act = all((run.path / name).exists() for name in ("policy.safetensors", WORLD_FILE))
     if can_act and "return_mean" not in metrics:
-        metrics = (
-            _returns(run, _env(run, load_world(run.path, run.model.observes == "frames"))) | metrics
-        )
+        metrics = _returns_in(run, load_world(run.path, run.model.observes == "frames")) | metrics
         write_json(path, metrics)
     return metrics
 

@@ -6,7 +6,7 @@
 __all__ = ['TrainingConfig', 'PolicyConfig', 'EvaluationConfig', 'Settings', 'register_method', 'method_class', 'build_settings',
            'resolve_settings']
 
-# %% ../../nbs/plumbing/settings.ipynb #2efb0752
+# %% ../../nbs/plumbing/settings.ipynb #44fe79e2
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
@@ -20,14 +20,15 @@ from ..methods.base import Method, ModelConfig
 from ..methods.clear import Clear
 from ..methods.controls import Blind, TrueState
 from ..methods.single_latent import SingleLatent
-from ..training.loop import Schedule
+from ..training.update import Schedule
 
-# %% ../../nbs/plumbing/settings.ipynb #2cc81730
+# %% ../../nbs/plumbing/settings.ipynb #7f352699
 @dataclass(frozen=True)
 class TrainingConfig(Schedule):
     """How the representation is trained."""
 
-    updates: PositiveInt = 1200
+    updates: PositiveInt = 1500
+    bfloat16: bool = True
     batch: PositiveInt = 20  # windows
     window: Annotated[int, Field(ge=2)] = 10  # frames in each
 
@@ -36,7 +37,7 @@ class TrainingConfig(Schedule):
 class PolicyConfig(Schedule, TD3BCConfig):
     """How the policy is trained."""
 
-    updates: PositiveInt = 4000
+    updates: PositiveInt = 5000
     learning_rate: Annotated[float, Field(gt=0)] = 1e-3
     max_gradient_norm: Annotated[float, Field(gt=0)] | None = None
 
@@ -58,7 +59,7 @@ class Settings:
     policy: PolicyConfig
     evaluation: EvaluationConfig
 
-# %% ../../nbs/plumbing/settings.ipynb #70b4d25b
+# %% ../../nbs/plumbing/settings.ipynb #b3082de4
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "tiny": {
         "model": {"embedding_size": 16, "stochastic_size": 4, "deterministic_size": 16},
@@ -77,7 +78,7 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "window": 32,
         },
         "policy": {"updates": 1_000_000, "learning_rate": 3e-4, "target_rate": 0.005}
-        | {"critic_width": 256, "critic_layer_norm": False}
+        | {"alpha": 2.5, "critic_width": 256, "critic_layer_norm": False}
         | {"return_steps": 1, "return_temperature": None, "feature_noise": 0},
     },
 }

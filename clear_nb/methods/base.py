@@ -5,14 +5,14 @@
 # %% auto #0
 __all__ = ['Objective', 'Learner', 'ModelConfig', 'Layers', 'Method']
 
-# %% ../../nbs/course/04e_methods.ipynb #7102e48d
-from collections.abc import Iterator, Mapping
+# %% ../../nbs/course/04e_methods.ipynb #1afb57af
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from ..data.windows import Batch, Spec
@@ -31,7 +31,7 @@ class Objective:
         weighted = ((self.weights.get(name, 1.0), term) for name, term in self.terms.items())
         return torch.stack([weight * term for weight, term in weighted if weight != 0]).sum()
 
-# %% ../../nbs/course/04e_methods.ipynb #5bb54f1b
+# %% ../../nbs/course/04e_methods.ipynb #c80dac9d
 _Batch = TypeVar("_Batch")
 
 
@@ -46,7 +46,11 @@ class Learner(nn.Module, Generic[_Batch]):
         """Yield the objectives of update number `update`, in the order that they are stepped."""
         raise NotImplementedError
 
-# %% ../../nbs/course/04e_methods.ipynb #cc60bc38
+    def phase(self, update: int) -> Hashable:
+        """Updates of one phase do the same operations. None, for no promise, is never compiled."""
+        return None
+
+# %% ../../nbs/course/04e_methods.ipynb #cdd40f7e
 @dataclass(frozen=True)
 class ModelConfig:
     """Sizes and weights that all methods share."""
@@ -57,6 +61,8 @@ class ModelConfig:
     deterministic_size: PositiveInt = 200  # the paper's, App. H.3
     pixel_variance: PositiveFloat = 0.02  # σ²
     state_kl_weight: NonNegativeFloat = 1.0  # c_S
+    random_convolution: Annotated[float, Field(ge=0, le=1)] = 0.0  # the share of windows, App. E
+    stay_in_patches: bool = True  # on a CPU: the same loss, computed faster
 
 
 class Layers(NamedTuple):

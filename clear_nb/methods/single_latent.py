@@ -5,18 +5,25 @@
 # %% auto #0
 __all__ = ['StateEncoder', 'SingleLatent']
 
-# %% ../../nbs/course/04f_single_latent.ipynb #dadad2fc
+# %% ../../nbs/course/04f_single_latent.ipynb #6cfac5bb
 from collections.abc import Iterator
 
 from torch import Tensor
+from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from ..data.windows import Batch, Spec
 from .base import Layers, Method, ModelConfig, Objective
-from ..nets.images import ImageDecoder, ImageEncoder, to_pixels
+from clear_nb.nets.images import (
+    ImageDecoder,
+    ImageEncoder,
+    random_convolution,
+    to_patches,
+    to_pixels,
+)
 from ..nets.layers import gaussian_nll, kl_divergence
 from ..nets.rssm import RSSM
 
-# %% ../../nbs/course/04f_single_latent.ipynb #7090e222
+# %% ../../nbs/course/04f_single_latent.ipynb #75eb8a95
 class StateEncoder(Method):
     """A method whose features are an RSSM's state."""
 
@@ -30,6 +37,20 @@ class StateEncoder(Method):
         self.rssm = RSSM(embedding, spec.action_size, *sizes)
         self.feature_size = self.rssm.feature_size
 
+    def phase(self, update: int) -> int:
+        return 0  # every update is alike
+
+    def in_patches(self, frames: Tensor) -> bool:
+        config, whole = self.config, self.spec.height % 8 == self.spec.width % 8 == 0
+        eager = frames.is_cpu and get_proxy_mode() is None  # a compiler prefers the plain code
+        return config.stay_in_patches and config.networks == "patch" and whole and eager
+
+    def inputs(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """What the state encoder is shown, and what the decoder must draw."""
+        convert = to_patches if self.in_patches(frames) else to_pixels
+        target, share = convert(frames), self.config.random_convolution * self.training
+        return convert(random_convolution(frames, share)) if share else target, target
+
     def embed(self, pixels: Tensor) -> Tensor:
         """What the RSSM is shown of each frame."""
         embeddings: Tensor = self.encoder(pixels)
@@ -41,14 +62,14 @@ class StateEncoder(Method):
         return features, kl_divergence(posterior, prior).mean()
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
-        return self.filter(to_pixels(frames), actions)[0]
+        return self.filter(self.inputs(frames)[0], actions)[0]
 
     def step(self, memory: Tensor | None, action: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
         memory = action.new_zeros(len(action), self.feature_size) if memory is None else memory
         features, _ = self.rssm.step(memory, action, self.embed(to_pixels(frame)))
         return features, features
 
-# %% ../../nbs/course/04f_single_latent.ipynb #7ed556bb
+# %% ../../nbs/course/04f_single_latent.ipynb #bda91ab3
 class SingleLatent(StateEncoder):
     """One latent state explains the whole frame (the paper's App. B)."""
 
@@ -57,9 +78,13 @@ class SingleLatent(StateEncoder):
         self.decoder = ImageDecoder(self.feature_size, spec.height, spec.width, 3, config.networks)
 
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
-        pixels = to_pixels(batch.frames)
-        features, state_kl = self.filter(pixels, batch.actions)
-        error = gaussian_nll(self.decoder(features), pixels, self.config.pixel_variance)
+        shown, target = self.inputs(batch.frames)
+        features, state_kl = self.filter(shown, batch.actions)
+        if self.in_patches(batch.frames):
+            mean = self.decoder.paint(self.decoder.tokens(features))
+        else:
+            mean = self.decoder(features)
+        error = gaussian_nll(mean, target, self.config.pixel_variance)
         terms = {"reconstruction": error, "state_kl": state_kl}
         yield Objective(terms, {"state_kl": self.config.state_kl_weight})
 

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TwoLatentConfig', 'ExogenousEncoder', 'CompositionalDecoder', 'TwoLatent']
 
-# %% ../../nbs/course/04g_two_latents.ipynb #84ead4cb
+# %% ../../nbs/course/04g_two_latents.ipynb #ced249c4
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -16,6 +16,7 @@ from torch import Tensor, nn
 from ..data.windows import Batch, Spec
 from .base import Layers, ModelConfig, Objective
 from .single_latent import StateEncoder
+from ..nets._by_hand import ComposedError
 from ..nets.images import ImageDecoder, ImageEncoder, to_pixels
 from ..nets.layers import Gaussian, gaussian_nll, kl_divergence, mlp
 
@@ -57,10 +58,10 @@ class ExogenousEncoder(nn.Module):
         codes, kls = zip(*steps, strict=True)
         return torch.stack(codes, 1), torch.stack(kls).mean()
 
-# %% ../../nbs/course/04g_two_latents.ipynb #8fc145ae
+# %% ../../nbs/course/04g_two_latents.ipynb #ab455a3d
 def _bounded(values: Tensor) -> Tensor:
     """Squash into (-0.55, 0.55)."""
-    return values.sigmoid().sub(0.5).mul_(1.1)
+    return values.float().sigmoid().sub(0.5).mul_(1.1)
 
 
 class CompositionalDecoder(nn.Module):
@@ -75,10 +76,19 @@ class CompositionalDecoder(nn.Module):
     def forward(self, features: Tensor, exogenous: Tensor) -> Layers:
         colours, logit = self.agent(features).movedim(-1, -3).split([3, 1], -3)
         agent, background = _bounded(colours).movedim(-3, -1), _bounded(self.background(exogenous))
-        mask = (logit + self.mask_bias).sigmoid().movedim(-3, -1)
+        mask = (logit.float() + self.mask_bias).sigmoid().movedim(-3, -1)
         return Layers(background + mask * (agent - background), agent, background, mask)
 
-# %% ../../nbs/course/04g_two_latents.ipynb #d1ee1075
+    def patch_error(self, features: Tensor, exogenous: Tensor, target: Tensor) -> Tensor:
+        """The summed squared error between the reconstruction and the patches `target`."""
+        last = []
+        for decoder, code in [(self.agent, features), (self.background, exogenous)]:
+            last += [decoder.tokens(code).flatten(0, -2), *decoder.paint.parameters()]
+        last[4] = torch.cat([last[4][:192], last[4][192:] + self.mask_bias])
+        error: Tensor = ComposedError.apply(target.flatten(0, -2), *last)  # type: ignore[no-untyped-call]
+        return error
+
+# %% ../../nbs/course/04g_two_latents.ipynb #57841fde
 class TwoLatent(StateEncoder):
     """CLEAR's model, trained on the ELBO alone."""
 
@@ -92,15 +102,16 @@ class TwoLatent(StateEncoder):
 
     def elbo(self, batch: Batch) -> tuple[Objective, Tensor, Tensor]:
         """The negated ELBO, and the sampled features and exogenous codes behind it."""
-        config, pixels = self.config, to_pixels(batch.frames)
-        features, state_kl = self.filter(pixels, batch.actions)
-        exogenous, exogenous_kl = self.exogenous(pixels)
-        mean = self.decoder(features, exogenous).reconstruction
-        terms = {
-            "reconstruction": gaussian_nll(mean, pixels, config.pixel_variance),
-            "state_kl": state_kl,
-            "exogenous_kl": exogenous_kl,
-        }
+        config, (shown, target) = self.config, self.inputs(batch.frames)
+        features, state_kl = self.filter(shown, batch.actions)
+        exogenous, exogenous_kl = self.exogenous(target)
+        if self.in_patches(batch.frames):
+            error = self.decoder.patch_error(features, exogenous, target)
+            error = error / (2 * config.pixel_variance * target.shape[:2].numel())
+        else:
+            mean = self.decoder(features, exogenous).reconstruction
+            error = gaussian_nll(mean, target, config.pixel_variance)
+        terms = {"reconstruction": error, "state_kl": state_kl, "exogenous_kl": exogenous_kl}
         weights = {"state_kl": config.state_kl_weight, "exogenous_kl": config.exogenous_kl_weight}
         return Objective(terms, weights), features, exogenous
 

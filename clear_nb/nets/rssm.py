@@ -12,7 +12,16 @@ from torch import Tensor, nn
 
 from .layers import Gaussian, mlp
 
-# %% ../../nbs/course/04d_rssm.ipynb #ea1d7c31
+# %% ../../nbs/course/04d_rssm.ipynb #6210d5b9
+def _gru(cell: nn.GRUCell, x: Tensor, h: Tensor) -> Tensor:
+    sizes = [2 * cell.hidden_size, cell.hidden_size]
+    gates_x, new_x = F.linear(x, cell.weight_ih, cell.bias_ih).float().split(sizes, -1)
+    gates_h, new_h = F.linear(h, cell.weight_hh, cell.bias_hh).float().split(sizes, -1)
+    reset, keep = (gates_x + gates_h).sigmoid().chunk(2, -1)
+    new: Tensor = (new_x + reset * new_h).tanh()
+    return torch.addcmul(new, keep, h - new)
+
+# %% ../../nbs/course/04d_rssm.ipynb #d4103629
 class RSSM(nn.Module):
     """Filters embeddings and actions into features `[z, h]`."""
 
@@ -27,7 +36,7 @@ class RSSM(nn.Module):
     def step(self, features: Tensor, action: Tensor, embedding: Tensor) -> tuple[Tensor, Gaussian]:
         """The features and the posterior after `action` has led to the frame `embedding`."""
         z, h = features.split(self.sizes, -1)
-        h = self.gru(F.elu(self.inputs(torch.cat([z, action], -1))), h)
+        h = _gru(self.gru, F.elu(self.inputs(torch.cat([z, action], -1))), h)
         posterior = Gaussian.from_output(self.posterior(torch.cat([h, embedding], -1)))
         return torch.cat(
             [posterior.sample() if self.training else posterior.mean, h], -1
@@ -35,7 +44,7 @@ class RSSM(nn.Module):
 
     def forward(self, embeddings: Tensor, actions: Tensor) -> tuple[Tensor, Gaussian, Gaussian]:
         """(B, T+1, E) and (B, T, A) -> features, posteriors and priors, each (B, T+1, ·)."""
-        current, steps = embeddings.new_zeros(len(embeddings), self.feature_size), []
+        current, steps = actions.new_zeros(len(actions), self.feature_size), []
         arriving = F.pad(actions, (0, 0, 1, 0))  # nothing led to the first frame
         for action, embedding in zip(arriving.unbind(1), embeddings.unbind(1), strict=True):
             current, posterior = self.step(current, action, embedding)

@@ -19,7 +19,7 @@ from .._files import PathLike
 from ..errors import UserError
 from .tasks import Array
 
-# %% ../../nbs/plumbing/footage.ipynb #c566802b
+# %% ../../nbs/plumbing/footage.ipynb #e6962249
 _MAX_FRAMES = 300
 _IMAGES = set(".bmp .jpeg .jpg .png .tif .tiff .webp".split())
 _VIDEOS = set(
@@ -44,6 +44,7 @@ def _sources(path: Path) -> list[Path]:
         raise UserError(f"--videos: {path} does not exist.")
     if path.is_file():
         return [path]
+    path = next(filter(Path.is_dir, [path / "JPEGImages/480p", path / "480p"]), path)
     found = [
         p for p in _listing(path) if (_stills(p) if p.is_dir() else p.suffix.lower() in _VIDEOS)
     ]
@@ -51,14 +52,17 @@ def _sources(path: Path) -> list[Path]:
         raise UserError(f"--videos: {path} holds no videos, frames or folders of frames.")
     return found or [path]
 
-# %% ../../nbs/plumbing/footage.ipynb #1efde6a1
+# %% ../../nbs/plumbing/footage.ipynb #874decf3
 def _pictures(source: Path) -> Iterator[Image.Image]:
     path = source
     try:
         if source.is_dir():
             for path in _stills(source):
                 with Image.open(path) as image:
-                    yield ImageOps.exif_transpose(image).convert("RGB")
+                    upright = ImageOps.exif_transpose(image)
+                    if upright.mode == "I;16":  # Pillow would clip it to white
+                        upright = upright.point(lambda value: value / 257)
+                    yield upright.convert("RGB")
         else:
             with source.open("rb") as file, av.open(file, "r") as container:
                 if not container.streams.video:

@@ -14,20 +14,19 @@ from PIL import Image
 from ._opengl import no_opengl
 from .tasks import Array, Simulator
 
-# %% ../../nbs/course/01b_camera.ipynb #468d924b
+# %% ../../nbs/course/01b_camera.ipynb #3e31e316
 def _halve(image: Array) -> Array:
     """Average each 2×2 block of a uint8 image."""
     return np.asarray(Image.fromarray(image).reduce(2))
 
 
-def _simplify(simulator: Simulator, pixels: int) -> None:
+def _simplify(simulator: Simulator) -> None:
     """MuJoCo reads these once, when it first renders."""
-    visual = simulator.physics.model.vis
-    visual.quality.shadowsize = visual.quality.offsamples = 0
-    visual.quality.numslices, visual.quality.numstacks, visual.quality.numquads = 8, 4, 1
-    visual.global_.offwidth = visual.global_.offheight = pixels
+    quality = simulator.physics.model.vis.quality
+    quality.shadowsize = quality.offsamples = 0
+    quality.numslices, quality.numstacks, quality.numquads = 8, 4, 1
 
-# %% ../../nbs/course/01b_camera.ipynb #1663c834
+# %% ../../nbs/course/01b_camera.ipynb #1c64d8c3
 @dataclass(frozen=True)
 class Shot:
     """One drawn pose. All three are uint8; 255 means that a pixel is fully covered."""
@@ -40,35 +39,48 @@ class Shot:
 class Camera:
     """Draws poses of one task from its first camera, `size` pixels square."""
 
-    def __init__(self, task: str, size: int, sky: bool = True) -> None:
-        self.simulator = Simulator(task)
-        _simplify(self.simulator, 2 * size)
+    def __init__(self, task: str, size: int, sky: bool = True, full_quality: bool = False) -> None:
+        self.simulator, self._full_quality = Simulator(task), full_quality
         from dm_control import mujoco
 
-        self._mujoco, self._flag = mujoco, mujoco.mjtRndFlag
+        self._mujoco, physics = mujoco, self.simulator.physics
+        physics.model.vis.global_.offwidth = physics.model.vis.global_.offheight = 2 * size
+        if not full_quality:
+            _simplify(self.simulator)
         try:
-            self._camera = mujoco.Camera(self.simulator.physics, 2 * size, 2 * size, camera_id=0)
+            self._colours, self._shapes = (
+                mujoco.Camera(physics, side, side, camera_id=0)
+                for side in (size if full_quality else 2 * size, 2 * size)
+            )
         except (RuntimeError, ImportError, mujoco.FatalError) as error:
             raise no_opengl(error) from error
-        self._sky, self._flags = sky, self._camera.scene.flags
-        self._flags[[self._flag.mjRND_SHADOW.value, self._flag.mjRND_REFLECTION.value]] = False
+        effects = {"SHADOW": full_quality, "REFLECTION": full_quality, "SKYBOX": sky, "HAZE": sky}
+        for name, on in (effects | {"SEGMENT": False, "IDCOLOR": False}).items():
+            flag = getattr(mujoco.mjtRndFlag, f"mjRND_{name}").value
+            self._colours.scene.flags[flag], self._shapes.scene.flags[flag] = (
+                on,
+                name not in effects,
+            )
         self._moves = np.zeros(0, np.uint8)
 
-    def _draw(self, segments: bool) -> Array:
-        self._flags[[self._flag.mjRND_SEGMENT.value, self._flag.mjRND_IDCOLOR.value]] = segments
-        sky = self._sky and not segments
-        self._flags[[self._flag.mjRND_SKYBOX.value, self._flag.mjRND_HAZE.value]] = sky
-        return np.array(self._camera.render())
+    def renderer(self) -> str:
+        """OpenGL's own name for what draws the frames."""
+        from OpenGL import GL  # only after dm_control has bound it to a backend
+
+        with self.simulator.physics.contexts.gl.make_current() as context:
+            return str(context.call(GL.glGetString, GL.GL_RENDERER).decode())
 
     def shoot(self, pose: Array) -> Shot:
         """Draw `pose`."""
-        physics, scene = self.simulator.physics, self._camera.scene
+        physics, scene = self.simulator.physics, self._shapes.scene
         physics.data.qpos[:] = pose
         self._mujoco.mj_fwdPosition(physics.model.ptr, physics.data.ptr)
-        colour = self._draw(segments=False)
-        shape = self._draw(segments=True)[..., 0]  # 0 for sky, else 1 + the shape's number
+        colour, codes = self._colours.render(), self._shapes.render()
+        shape = codes[..., 0]  # 0 for sky, else 1 + the shape's number
+        if scene.ngeom > 255:
+            shape = shape + 256 * codes[..., 1].astype(int)
         if len(self._moves) != scene.ngeom + 1:
             moves = [geom.category == self._mujoco.mjtCatBit.mjCAT_DYNAMIC for geom in scene.geoms]
             self._moves = np.array([0, *moves[: scene.ngeom]], np.uint8) * np.uint8(255)
-        solid = (shape > 0) * np.uint8(255)
-        return Shot(_halve(colour), _halve(solid), _halve(self._moves[shape]))
+        colour = np.array(colour) if self._full_quality else _halve(colour)
+        return Shot(colour, _halve((shape > 0) * np.uint8(255)), _halve(self._moves.take(shape)))
