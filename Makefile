@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb nbs/*/*.ipynb))
 
-.PHONY: demo test docs lab setup export outputs results bench gpu
+.PHONY: demo test docs lab setup export outputs results datasets bench gpu
 
 demo: setup
 	$(BIN)/clear-nb demo $(ARGS)
@@ -40,6 +40,9 @@ outputs: setup
 
 results: setup
 	$(BIN)/python tools/results.py $(ARGS)
+
+datasets: setup
+	$(BIN)/python tools/datasets.py $(ARGS)
 
 # The benchmark's peer gets a folder of its own, so that nothing else can come to depend on it.
 PEERS := .tools/peers

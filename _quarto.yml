@@ -29,10 +29,15 @@ website:
       - {section: "7. Offline RL", contents: nbs/course/07*}
       - {section: "8. What did it learn?", contents: nbs/course/08*}
       - section: Appendix
-        contents: [nbs/appendix/sac.ipynb, nbs/appendix/behaviour_training.ipynb]
+        contents:
+          - nbs/appendix/sac.ipynb
+          - nbs/appendix/behaviour_training.ipynb
+          - nbs/appendix/by_hand.ipynb
+          - nbs/appendix/seeds_together.ipynb
       - section: Reference
         contents:
           - nbs/reference/results.ipynb
+          - nbs/reference/performance.ipynb
           - nbs/reference/cli.ipynb
           - nbs/reference/api.ipynb
           - nbs/reference/formats.ipynb

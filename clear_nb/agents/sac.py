@@ -21,7 +21,7 @@ from .critics import TwinCritic, follow
 from ..nets.layers import mlp
 from ..worlds.behaviour import BehaviourPolicy
 
-# %% ../../nbs/appendix/sac.ipynb #936c4c6d
+# %% ../../nbs/appendix/sac.ipynb #69bbea46
 @dataclass(frozen=True)
 class SACConfig:
     """Settings of SAC, chosen for speed on one CPU core."""
@@ -40,6 +40,7 @@ class SACConfig:
     struggle: NonNegativeFloat = 0.0  # the chance of a burst at each decision while stuck
     height_hint: NonNegativeFloat = 0.0  # the hopper's extra rewards, during practice only
     speed_hint: NonNegativeFloat = 0.0
+    hinted_height: PositiveFloat = 0.6  # metres
     compile: bool = False  # faster after about a minute; needs a C++ compiler
 
 # %% ../../nbs/appendix/sac.ipynb #f1e219dd

@@ -32,7 +32,7 @@ from ..training.update import Update
 from ..worlds.distractions import make_world
 from ..worlds.tasks import Array, Simulator, record
 
-# %% ../../nbs/plumbing/bench_runs.ipynb #00dc1338
+# %% ../../nbs/plumbing/bench_runs.ipynb #3a63a4f6
 def rendering(folder: Path, device: torch.device) -> Row:
     simulator, rng = Simulator("cheetah-run"), np.random.default_rng(0)
     poses = cycle(record(simulator, lambda state: rng.uniform(-1, 1, 6), seed=0, steps=50).poses)
@@ -76,7 +76,7 @@ def demo(folder: Path, device: torch.device) -> Row:
     row = _command(folder / "demo", "demo", "--device", str(device))
     return row | {"metrics": read_json(folder / "demo" / "metrics.json")}
 
-# %% ../../nbs/plumbing/bench_runs.ipynb #757278f4
+# %% ../../nbs/plumbing/bench_runs.ipynb #a0e684ef
 @torch.no_grad()
 def _scores(step: Update, data: Dataset) -> dict[str, float]:
     model = step.learner.eval()
@@ -112,7 +112,7 @@ def _until_learned(step: Update, windows: Windows, data: Dataset, patience: floa
 
 
 def time_to_learn(folder: Path, device: torch.device) -> Row:
-    """The baseline is stopped at twelve times the tuned model's time."""
+    """The baseline is stopped at ten times the tuned model's time."""
     data = make_dataset("cheetah-run", out=folder / "learning", episodes=40)
     light, heavy = (
         resolve_settings("clear", changes={"model.networks": n}) for n in ("patch", "conv")
@@ -122,5 +122,5 @@ def time_to_learn(folder: Path, device: torch.device) -> Row:
     step = Update(_build("clear", windows.spec, light.model, device), light.training)
     tuned = _until_learned(step, windows, data, patience=np.inf)
     torch.manual_seed(0)
-    plain = _until_learned(plain_update(heavy, windows), windows, data, 12 * tuned["seconds"])
+    plain = _until_learned(plain_update(heavy, windows), windows, data, 10 * tuned["seconds"])
     return {"tuned": tuned, "plain": plain}

@@ -44,7 +44,7 @@ def _clipped(gradients: Sequence[Tensor], limit: float | None) -> Sequence[Tenso
     scale = (limit / (norm + 1e-6)).clamp(max=1)
     return [gradient * scale for gradient in gradients]
 
-# %% ../../nbs/course/06b_graph.ipynb #38a12816
+# %% ../../nbs/course/06b_graph.ipynb #d70064f2
 def _tensors(batch: Any) -> list[Tensor]:
     return [field for field in batch if field is not None]
 
@@ -63,7 +63,7 @@ def _trace(
     graph.recompile()
     return graph
 
-# %% ../../nbs/course/06b_graph.ipynb #71e54c81
+# %% ../../nbs/course/06b_graph.ipynb #e308d9e6
 def _compiled(
     graph: GraphModule, state: list[Tensor], rate: Tensor, backend: str
 ) -> Callable[..., Tensor]:
