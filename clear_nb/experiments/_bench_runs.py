@@ -49,7 +49,7 @@ def rendering(folder: Path, device: torch.device) -> Row:
     }
     return {"ms": race(calls, torch.device("cpu")), "renderer": fast.camera.renderer()}
 
-# %% ../../nbs/plumbing/bench_runs.ipynb #876895a4
+# %% ../../nbs/plumbing/bench_runs.ipynb #4f715800
 def _command(out: Path, *words: str) -> Row:
     shutil.rmtree(out, ignore_errors=True)  # inside a folder that the benchmark has claimed
     command = [sys.executable, "-c", "from clear_nb.cli import main; main()", *words, "--out", out]
@@ -58,8 +58,9 @@ def _command(out: Path, *words: str) -> Row:
         while child.poll() is None:
             with suppress(psutil.NoSuchProcess):
                 family = [parent := psutil.Process(child.pid), *parent.children(recursive=True)]
-                peak = max(peak, sum(one.memory_info().rss for one in family))
-            time.sleep(0.5)
+                held = (one.memory_full_info() for one in family)
+                peak = max(peak, sum(getattr(one, "pss", one.rss) for one in held))
+            time.sleep(1)
     if child.returncode:
         raise UserError(f"`clear-nb {words[0]}` failed, so it was not timed.")
     return {"seconds": time.perf_counter() - start, "gigabytes": peak / 1e9}
