@@ -137,19 +137,19 @@ def _train_behaviour(
     paths = {name: out / f"{task}-{name}.safetensors" for name in targets}
     _show({name: path if path.exists() else "not reached" for name, path in paths.items()})
 
-# %% ../nbs/plumbing/cli.ipynb #7d8488db
+# %% ../nbs/plumbing/cli.ipynb #422883e2
 @_app.command("train")
 def _train(
     data: _Data,
     out: _Out,
     method: Annotated[
-        str, Option(help="clear, clear-elbo, clear-invdyn, rssm, blind or state.")
+        str, Option(help="clear, a baseline such as slac, or a control. See the reference.")
     ] = "clear",
     preset: _Preset = "quick",
     seed: _Seed = 0,
     device: _Device = "auto",
     settings: _Set = None,
-    policy: Annotated[bool, Option(help="Also train TD3+BC.")] = True,
+    policy: Annotated[bool, Option(help="Also train a policy.")] = True,
 ) -> None:
     """Train a representation, and a policy on it."""
     from clear_nb.experiments.pipeline import train
@@ -195,6 +195,26 @@ def _demo(
     metrics = run_demo(out, preset=preset, seed=seed, videos=videos, device=device, jobs=jobs)
     table = pd.DataFrame({name: row for name, row in metrics.items() if isinstance(row, dict)})
     print(f"\n{table.round(2).to_string(na_rep='-')}\n\nReport: {out / 'report.html'}")
+
+
+@_app.command("study")
+def _study(
+    file: Annotated[Path, Argument(help="A study's TOML file.")],
+    out: _Out,
+    jobs: _Jobs = None,
+    device: _Device = "auto",
+    slurm: Annotated[bool, Option("--slurm", help="Submit the runs to Slurm.")] = False,
+    slurm_set: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option. Implies --slurm.")
+    ] = None,
+    results: Annotated[Path | None, Option(help="Also keep the rows in this CSV file.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and start none.")] = False,
+) -> None:
+    """Train and score a grid of runs, and write its tables."""
+    from clear_nb.experiments.study import run_study
+
+    cluster = _pairs(slurm_set) if slurm or slurm_set else None
+    run_study(file, out, jobs=jobs, device=device, slurm=cluster, results=results, dry_run=dry_run)
 
 
 @_app.command("bench")
