@@ -23,7 +23,7 @@ def build(name, windows, **changes):
 
 
 def weights(run):
-    return list(run.model.state_dict().values()) + list(run.policy()._agent.state_dict().values())
+    return list(run.model.state_dict().values()) + list(run.policy()._actor.state_dict().values())
 
 
 def same(one, other):
@@ -53,7 +53,7 @@ def test_acting_step_by_step_equals_the_batched_pass(trained, data):
         policy.act(frame)
     policy.reset()
     actions = np.stack([policy.act(frame) for frame in seen])
-    batched = policy._agent(torch.from_numpy(trained.encode(seen, actions[:-1])))
+    batched = policy._actor(torch.from_numpy(trained.encode(seen, actions[:-1])))
     np.testing.assert_allclose(batched.detach(), actions, atol=1e-4)
 
 
@@ -180,6 +180,6 @@ def test_random_convolutions_give_the_policy_other_views(data, tmp_path, monkeyp
     )
     settings = {"model.random_convolution": 1}
     run = clear_nb.train(data, preset="tiny", out=tmp_path, settings=settings)
-    plain = run.policy()._agent.standardise(cached_features(run, data))
+    plain = run.policy()._actor.standardise(cached_features(run, data))
     drawn = torch.cat([batch.features for batch in batches])
     assert 0.1 < (drawn[:, None] == plain).all(-1).any(-1).float().mean() < 0.4  # one view in four

@@ -47,7 +47,7 @@ def _look_ahead(rewards: Array, terminated: bool, steps: int, discount: float) -
     sums = np.correlate(np.pad(rewards, (0, steps - 1)), discount ** np.arange(steps))
     return sums, spans, discount**spans * ~(bool(terminated) & (spans == remaining))
 
-# %% ../../nbs/course/07b_td3bc.ipynb #7d445eb8
+# %% ../../nbs/course/07b_td3bc.ipynb #c6ea85c0
 def _episode_weights(returns: Array, temperature: float | None) -> Array:
     spread = max(np.ptp(returns), np.abs(returns).max() / 4)
     if temperature is None or spread == 0:
@@ -69,16 +69,18 @@ class Transitions:
     """Call it for `Steps` from the training episodes.
 
     `features` has a row for every frame, and may go on with further views of all the frames.
+    Data without rewards gives rewards of zero.
     """
 
     def __init__(self, data: Dataset, features: Tensor, config: TD3BCConfig) -> None:
-        weights = _episode_weights(data.returns()[data.training], config.return_temperature)
+        returns = data.returns() if "rewards" in data.columns else np.zeros(len(data))
+        weights = _episode_weights(returns[data.training], config.return_temperature)
         parts = []
         for index, weight in zip(data.training, weights, strict=True):
             episode, rows = data[index], data.rows([index])[:-1]
-            assert episode.rewards is not None  # or data.returns() would have refused
+            rewards = np.zeros(len(rows)) if episode.rewards is None else episode.rewards
             sums, spans, carry = _look_ahead(
-                episode.rewards, episode.terminated, config.return_steps, config.discount
+                rewards, episode.terminated, config.return_steps, config.discount
             )
             parts.append((rows, rows + spans, sums, carry, np.full(len(rows), weight)))
         rows, later, sums, carry, chance = map(np.concatenate, zip(*parts, strict=True))
@@ -99,7 +101,7 @@ class Transitions:
         now, later = (self.features.index_select(0, part) for part in rows)
         return Steps(now, action, reward, carry, later)
 
-# %% ../../nbs/course/07b_td3bc.ipynb #8e665c3f
+# %% ../../nbs/course/07b_td3bc.ipynb #7f6e2a6c
 class TD3BC(Learner[Steps]):
     """Learns a policy on standardised features. Call it on raw features for actions in [-1, 1]."""
 
@@ -132,13 +134,22 @@ class TD3BC(Learner[Steps]):
         return action
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
-        return {"critic": list(self.critic.parameters()), "actor": list(self.actor.parameters())}
+        critic = list(self.critic.parameters()) if self.config.alpha else []
+        return {"critic": critic, "actor": list(self.actor.parameters())}
 
     def phase(self, update: int) -> int:
-        return update % 2
+        return update % 2 if self.config.alpha else 0
+
+    def _choose(self, state: Tensor, action: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        chosen = self.actor(state + self.config.feature_noise * torch.randn_like(state))
+        return chosen, {"cloning": (chosen - action).square().mean()}
 
     def objectives(self, batch: Steps, update: int) -> Iterator[Objective]:
         config, (state, action, reward, carry, later) = self.config, batch
+        if not config.alpha:
+            yield Objective(self._choose(state, action)[1], trains="actor")
+            return
+
         with torch.no_grad():
             jitter = (0.2 * torch.randn_like(action)).clamp(-0.5, 0.5)
             next_action = (self.slow_actor(later) + jitter).clamp(-1, 1)
@@ -147,9 +158,9 @@ class TD3BC(Learner[Steps]):
         yield Objective({"critic": error}, trains="critic")
 
         if update % 2 == 0:
-            chosen = self.actor(state + config.feature_noise * torch.randn_like(state))
+            chosen, terms = self._choose(state, action)
             value = self.critic(state, chosen, heads=1)
-            terms = {"cloning": (chosen - action).square().mean(), "value": value.detach().mean()}
+            terms["value"] = value.detach().mean()
             terms["gain"] = value.mean() / value.detach().abs().mean().clamp(min=1e-8)
             yield Objective(terms, {"gain": -config.alpha, "value": 0}, trains="actor")
             follow(self.slow_actor, self.actor, config.target_rate)

@@ -5,32 +5,33 @@
 # %% auto #0
 __all__ = ['Policy', 'Environment', 'DistractedEnv', 'rollout', 'returns_together']
 
-# %% ../../nbs/course/07d_rollouts.ipynb #ff6be88a
+# %% ../../nbs/course/07d_rollouts.ipynb #d615262d
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import torch
+from torch import nn
 
-from ..agents.td3bc import TD3BC
 from ..errors import UserError
 from ..methods.base import Method
 from ..worlds.distractions import World
 from ..worlds.tasks import Array, Simulator
 
-# %% ../../nbs/course/07d_rollouts.ipynb #ad70aae0
+# %% ../../nbs/course/07d_rollouts.ipynb #aa45cbbf
 class Policy:
     """Acts on one observation at a time. Call `reset` before each episode."""
 
-    def __init__(self, method: Method, agent: TD3BC) -> None:
-        self.method, self._agent, spec = method.eval(), agent.eval(), method.spec
+    def __init__(self, method: Method, actor: nn.Module) -> None:
+        """`actor` takes the method's features to actions in [-1, 1]."""
+        self.method, self._actor, spec = method.eval(), actor.eval(), method.spec
         sees = method.observes == "frames"
         self._shape = (spec.height, spec.width, 3) if sees else (spec.state_size,)
         self.reset()
 
     def reset(self) -> None:
         self._memory: Any = None
-        self._action = self._agent.centre.new_zeros(1, self.method.spec.action_size)
+        self._action = next(self._actor.parameters()).new_zeros(1, self.method.spec.action_size)
 
     def act(self, frame: Array) -> Array:
         """The action, in the data's units, for a uint8 frame (or a state, for `state`)."""
@@ -47,7 +48,7 @@ class Policy:
             )
         seen, last = torch.from_numpy(frames).to(self._action.device), self._action
         features, self._memory = self.method.step(self._memory, last.expand(len(seen), -1), seen)
-        self._action = self._agent(features)
+        self._action = self._actor(features)
         return self.method.spec.from_unit(self._action.cpu().numpy())
 
 # %% ../../nbs/course/07d_rollouts.ipynb #705dc5c8

@@ -5,10 +5,11 @@
 # %% auto #0
 __all__ = ['cached_features', 'train']
 
-# %% ../../nbs/course/06d_pipeline.ipynb #0d3f9e00
+# %% ../../nbs/course/06d_pipeline.ipynb #942df628
+import time
 import warnings
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -20,46 +21,56 @@ from .._files import PathLike, claim, write_atomically
 from ..agents.td3bc import TD3BC, Transitions
 from ..data._scenery import WORLD_FILE
 from ..data.store import Dataset
-from ..data.windows import Spec, Windows
-from ..errors import require_seed
+from ..data.windows import Spec
+from ..errors import UserError, require_seed
 from ._provenance import write_provenance
 from .runs import _VERSION, Run
-from .settings import method_class, resolve_settings
+from .settings import Settings, method_class, resolve_settings
 from ..methods.base import Method, ModelConfig
-from ..nets.images import random_convolution
 from ..plots import _png, curve_figure
 from ..training.loop import choose_device, fit
 
-# %% ../../nbs/course/06d_pipeline.ipynb #b24ede94
+# %% ../../nbs/course/06d_pipeline.ipynb #3baf9c4a
 @torch.no_grad()
-def _encode_all(run: Run, data: Dataset, recolour: float = 0) -> torch.Tensor:
-    parts, model = [], run.model
+def _encode_all(run: Run, data: Dataset, augmented: bool = False) -> torch.Tensor:
+    model = run.model
+    encode = model.encode_augmented if augmented else model.encode
+    features, filled = torch.empty(int(data.starts[-1]), model.feature_size), 0
     for length, alike in groupby(range(len(data)), key=lambda index: data.lengths[index]):
         episodes, size = list(alike), (length + 1) * data.columns["frames"][0].size
         for group in torch.tensor(episodes).split(max(1, 20_000_000 // int(size))):
             inputs = [run._inputs(getattr(data[i], model.observes), data[i].actions) for i in group]
             seen, actions = map(torch.cat, zip(*inputs, strict=True))
-            seen = random_convolution(seen, recolour) if recolour else seen
-            parts.append(model.encode(seen, actions).flatten(0, 1).float().cpu())
-    return torch.cat(parts)
+            part = encode(seen, actions).flatten(0, 1)
+            features[filled : filled + len(part)] = part
+            filled += len(part)
+    return features
 
 
 def cached_features(run: Run, data: Dataset) -> torch.Tensor:
     """(frames, D) features of the run's own dataset, in the order of its rows."""
     if not (path := run.path / "features.safetensors").exists():
-        save_tree(path, {"features": _encode_all(run, data)})
+        began, encoded = time.monotonic(), _encode_all(run, data)
+        save_tree(path, {"features": encoded, "seconds": time.monotonic() - began})
+        return encoded
     features: torch.Tensor = load_tree(path)["features"]
     return features
 
-# %% ../../nbs/course/06d_pipeline.ipynb #a1cad575
+# %% ../../nbs/course/06d_pipeline.ipynb #d7261f4b
 def _train_policy(run: Run, data: Dataset) -> None:
-    config, views = run.settings.policy, [cached_features(run, data)]
+    config, features, views = (
+        run.settings.policy,
+        cached_features(run, data),
+        run.model.extra_views(),
+    )
     torch.manual_seed(run.seed)
-    if (share := run.settings.model.random_convolution) and run.model.observes == "frames":
-        views += [_encode_all(run, data, share) for _ in range(3)]
-    agent = TD3BC(views[0].shape[1], run._spec.action_size, config)
-    agent.calibrate(views[0][data.rows(data.training)])
-    transitions = Transitions(data, agent.standardise(torch.cat(views)).to(run.device), config)
+    agent = TD3BC(features.shape[1], run._spec.action_size, config)
+    agent.calibrate(features[data.rows(data.training)])
+    if views:
+        features = torch.cat([features, *(_encode_all(run, data, True) for _ in range(views))])
+    transitions = Transitions(
+        data, features.sub_(agent.centre).div_(agent.scale).to(run.device), config
+    )
     checkpoint, label = run.path / "policy.safetensors", f"{run.method}: policy"
     fit(
         agent.to(run.device), transitions, config, seed=run.seed, checkpoint=checkpoint, label=label
@@ -71,12 +82,23 @@ def _save_curves(run: Run, stage: str) -> None:
         write_atomically(path.with_suffix(".csv"), curves.to_csv(index=False).encode())
         write_atomically(path, _png(curve_figure({run.method: curves})))
 
-# %% ../../nbs/course/06d_pipeline.ipynb #b213a3e6
+# %% ../../nbs/course/06d_pipeline.ipynb #03bbd360
 def _build(method: str, spec: Spec, config: ModelConfig, device: torch.device) -> Method:
     """Convolutions run faster with each pixel's channels side by side in memory."""
     model = method_class(method)(spec, config).to(device)
     model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     return model
+
+
+def _without_rewards(method: str, settings: Settings, policy: bool) -> Settings:
+    if (kind := method_class(method)).needs_rewards:
+        raise UserError(
+            f"The method {method!r} learns from rewards, and this dataset has none. "
+            "Try clear, acro or bc."
+        )
+    if policy and settings.policy.alpha and not kind.acts:
+        warnings.warn("The data has no rewards, so the policy only clones it.", stacklevel=3)
+    return replace(settings, policy=replace(settings.policy, alpha=0))
 
 
 def _drop_orphans(out: Path) -> None:
@@ -89,7 +111,7 @@ def _drop_orphans(out: Path) -> None:
     for path in [path for pattern in stale for path in out.glob(pattern)]:
         path.unlink()
 
-# %% ../../nbs/course/06d_pipeline.ipynb #6b2009a3
+# %% ../../nbs/course/06d_pipeline.ipynb #c7e17508
 def train(
     data: Dataset | PathLike,
     method: str = "clear",
@@ -105,10 +127,12 @@ def train(
     data, out = data if isinstance(data, Dataset) else Dataset(data), Path(out)
     require_seed(seed)
     chosen, spec = resolve_settings(method, preset, settings, data.origin), Spec.of(data)
+    if "rewards" not in data.columns:
+        chosen = _without_rewards(method, chosen, policy)
     torch.manual_seed(seed)
     model = _build(method, spec, chosen.model, where := choose_device(device))
-    learns = any(model.groups().values())
-    windows = Windows(data, chosen.training.batch, chosen.training.window if learns else 1, where)
+    batch, window = chosen.training.batch, chosen.training.window
+    batches = model.batches(data, batch, window, where) if any(model.groups().values()) else list
     request = {"method": method, "preset": preset, "seed": seed, "dataset": data.digest}
     request |= {"settings": asdict(chosen), "spec": asdict(spec), "origin": data.origin}
     with claim(out, "run", _VERSION, request):
@@ -117,11 +141,10 @@ def train(
         if (data.path / WORLD_FILE).exists() and not (out / WORLD_FILE).exists():
             write_atomically(out / WORLD_FILE, (data.path / WORLD_FILE).read_bytes())
         checkpoint, label = out / "representation.safetensors", f"{method}: representation"
-        fit(model, windows, chosen.training, seed=seed, checkpoint=checkpoint, label=label)
+        fit(model, batches, chosen.training, seed=seed, checkpoint=checkpoint, label=label)
         _save_curves(run := Run(out, device), "representation")
-        if policy and "rewards" not in data.columns:
-            warnings.warn("The data has no rewards, so no policy was trained.", stacklevel=2)
-        elif policy and not (out / "policy.png").exists():  # the last file that it writes
-            _train_policy(run, data)
+        if policy and not model.acts:
+            if not run._done("policy"):
+                _train_policy(run, data)
             _save_curves(run, "policy")
     return run

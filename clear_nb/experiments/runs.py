@@ -44,7 +44,7 @@ class Separation:
     background: Array | None = None
     mask: Array | None = None
 
-# %% ../../nbs/plumbing/runs.ipynb #42bd9ab6
+# %% ../../nbs/plumbing/runs.ipynb #a4b7148b
 class Run:
     """What `train` left in a folder."""
 
@@ -57,13 +57,15 @@ class Run:
         self.settings = build_settings(self.method, request["settings"])
         self._spec = Spec(**request["spec"])
 
-    def _finished(self, stage: str) -> dict[str, Any]:
+    def _done(self, stage: str) -> dict[str, Any] | None:
         path = self.path / f"{stage}.safetensors"
         saved: dict[str, Any] = load_tree(path) if path.exists() else {}
-        if not saved or saved["update"] < saved["updates"]:
+        return saved if saved and saved["update"] >= saved["updates"] else None
+
+    def _finished(self, stage: str) -> dict[str, Any]:
+        if (saved := self._done(stage)) is None:
             raise UserError(
                 f"{self.path} has no finished {stage}. Repeat the `train` command to resume it."
-                + (" A policy needs data with rewards." if stage == "policy" else "")
             )
         return saved
 
@@ -107,8 +109,20 @@ class Run:
             raise UserError(f"The method {self.method!r} draws no pictures.")
         return parts
 
+    @property
+    def has_policy(self) -> bool:
+        """Whether a policy's training has begun. `policy` says so if it is unfinished."""
+        return method_class(self.method).acts or (self.path / "policy.safetensors").exists()
+
+    def seconds(self) -> float:
+        """The time spent on updates and on encoding the dataset. Evaluation is left out."""
+        paths = [self.path / f"{stage}.safetensors" for stage in (*_STAGES, "features")]
+        return sum(load_tree(path).get("seconds", 0.0) for path in paths if path.exists())
+
     def policy(self) -> Policy:
         """A new policy, ready for an episode."""
+        if self.model.acts:
+            return Policy(self.model, self.model.get_submodule("actor"))
         agent = TD3BC(self.model.feature_size, self._spec.action_size, self.settings.policy)
         agent.load_state_dict(self._finished("policy")["weights"])
         return Policy(self.model, agent.to(self.device))

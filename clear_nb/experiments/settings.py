@@ -6,7 +6,7 @@
 __all__ = ['TrainingConfig', 'PolicyConfig', 'EvaluationConfig', 'Settings', 'register_method', 'method_class', 'build_settings',
            'resolve_settings']
 
-# %% ../../nbs/plumbing/settings.ipynb #44fe79e2
+# %% ../../nbs/plumbing/settings.ipynb #32adc268
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
@@ -16,7 +16,7 @@ from pydantic import ConfigDict, Field, PositiveInt, TypeAdapter, ValidationErro
 
 from ..agents.td3bc import TD3BCConfig
 from ..errors import UserError, require_choice
-from ..methods.base import Method, ModelConfig
+from ..methods.base import Method, ModelConfig, table_10
 from ..methods.clear import Clear
 from ..methods.controls import Blind, TrueState
 from ..methods.single_latent import SingleLatent
@@ -59,7 +59,7 @@ class Settings:
     policy: PolicyConfig
     evaluation: EvaluationConfig
 
-# %% ../../nbs/plumbing/settings.ipynb #b3082de4
+# %% ../../nbs/plumbing/settings.ipynb #b20ad197
 _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
     "tiny": {
         "model": {"embedding_size": 16, "stochastic_size": 4, "deterministic_size": 16},
@@ -90,16 +90,13 @@ _TABLE_10 = {  # the paper's σ², c_S and c_E for clean, single-video, multi-vi
 
 
 def _weights(preset: str, origin: Mapping[str, Any]) -> dict[str, float]:
-    """Table 10's row for this dataset. Other data is treated as a cheetah under multi-video."""
-    column = {"clean": 0, "single-video": 1, "grid": 3}.get(origin.get("distraction", ""), 2)
-    variance, state, exogenous = _TABLE_10.get(origin.get("task", ""), _TABLE_10["cheetah-run"])[
-        column
-    ]
+    """CLEAR's weights for this dataset. A baseline's `defaults` go over them."""
+    variance, state, exogenous = table_10(origin, _TABLE_10)
     if preset != "paper":
         return {"exogenous_kl_weight": exogenous}
     return {"pixel_variance": variance, "state_kl_weight": state, "exogenous_kl_weight": exogenous}
 
-# %% ../../nbs/plumbing/settings.ipynb #5bbfe47b
+# %% ../../nbs/plumbing/settings.ipynb #2b058d94
 _METHODS: dict[str, tuple[type[Method], Mapping[str, Any]]] = {
     "clear": (Clear, {}),
     "clear-elbo": (Clear, {"model.inverse_weight": 0}),
@@ -109,7 +106,6 @@ _METHODS: dict[str, tuple[type[Method], Mapping[str, Any]]] = {
     "state": (TrueState, {}),
 }
 _BUILT_IN = frozenset(_METHODS)
-_CONVERGED_STATE = {"policy.updates": 20_000}  # at `quick`; see the results page
 
 
 def register_method(
@@ -128,7 +124,7 @@ def method_class(name: str) -> type[Method]:
     require_choice("method", name, _METHODS)
     return _METHODS[name][0]
 
-# %% ../../nbs/plumbing/settings.ipynb #d992ede1
+# %% ../../nbs/plumbing/settings.ipynb #d2af63f8
 def _sections(method: str) -> dict[str, type[Any]]:
     rest = {"training": TrainingConfig, "policy": PolicyConfig, "evaluation": EvaluationConfig}
     return {"model": method_class(method).Config} | rest
@@ -162,8 +158,12 @@ def resolve_settings(
     known = [
         f"{name}.{f.name}" for name, config in _sections(method).items() for f in fields(config)
     ]
-    own = _CONVERGED_STATE if (method, preset) == ("state", "quick") else _METHODS[method][1]
-    for key, value in {**own, **(changes or {})}.items():
+    kind, own = _METHODS[method]
+    for key, value in {**kind.defaults(preset, origin or {}), **own, **(changes or {})}.items():
+        if kind.acts and key.startswith("policy."):
+            raise UserError(
+                f"{method!r} has no policy stage. Set training.* or model.*, not {key}."
+            )
         if key not in known:
             near = [k for k in known if k.endswith(f".{key}")] or get_close_matches(
                 key, known, 2, 0.75

@@ -30,7 +30,7 @@ class InverseDynamics(nn.Module):
         guess = self.net(torch.cat([latents[:, :-1], latents[:, 1:]], -1)).tanh()
         return gaussian_nll(guess, actions, self.variance)
 
-# %% ../../nbs/course/05b_clear.ipynb #f151a02a
+# %% ../../nbs/course/05b_clear.ipynb #4811bdf5
 @dataclass(frozen=True)
 class ClearConfig(TwoLatentConfig):
     """Adds the regulariser."""
@@ -38,10 +38,16 @@ class ClearConfig(TwoLatentConfig):
     inverse_weight: NonNegativeFloat = 1.0  # c_invdyn; the paper does not give it
     action_variance: PositiveFloat = 0.002  # the paper's, App. H.3
     elbo_weight: NonNegativeFloat = 1.0
+    state_inverse: bool = True
+    exogenous_inverse: bool = True
 
     def __post_init__(self) -> None:
-        if self.inverse_weight == self.elbo_weight == 0:
-            raise ValueError("inverse_weight and elbo_weight cannot both be 0")
+        if (
+            self.inverse_weight * (self.state_inverse + self.exogenous_inverse)
+            == self.elbo_weight
+            == 0
+        ):
+            raise ValueError("the inverse terms' weight and elbo_weight cannot both be 0")
 
 
 class Clear(TwoLatent):
@@ -69,8 +75,8 @@ class Clear(TwoLatent):
         terms["state_inverse"] = self.inverse(features, batch.actions)
         terms["exogenous_inverse"] = self.adversary(exogenous, batch.actions)
         weights = {name: self.config.elbo_weight * elbo.weights.get(name, 1) for name in elbo.terms}
-        weights["state_inverse"] = self.config.inverse_weight
-        weights["exogenous_inverse"] = -self.config.inverse_weight
+        weights["state_inverse"] = self.config.inverse_weight * self.config.state_inverse
+        weights["exogenous_inverse"] = -self.config.inverse_weight * self.config.exogenous_inverse
         yield Objective(terms, weights)
 
     def separate(self, frames: Tensor, actions: Tensor) -> Layers | None:

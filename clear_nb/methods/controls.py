@@ -5,7 +5,10 @@
 # %% auto #0
 __all__ = ['TrueState', 'Blind']
 
-# %% ../../nbs/course/07c_controls.ipynb #b3bfdff9
+# %% ../../nbs/course/07c_controls.ipynb #88f05c90
+from collections.abc import Mapping
+from typing import Any
+
 from torch import Tensor
 
 from ..data.windows import Spec
@@ -13,7 +16,7 @@ from ..errors import UserError
 from .base import Layers, Method, ModelConfig
 from .clear import Clear
 
-# %% ../../nbs/course/07c_controls.ipynb #5de58bc2
+# %% ../../nbs/course/07c_controls.ipynb #4bcac68e
 class TrueState(Method):
     """The simulator's own state as the features. It has nothing to learn."""
 
@@ -24,6 +27,10 @@ class TrueState(Method):
         if spec.state_size is None:
             raise UserError("The method 'state' needs true states, and this dataset has none.")
         self.feature_size = spec.state_size
+
+    @classmethod
+    def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
+        return {"policy.updates": 20_000} if preset == "quick" else {}
 
     def step(self, memory: None, action: Tensor, frame: Tensor) -> tuple[Tensor, None]:
         return frame.float(), None

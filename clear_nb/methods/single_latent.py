@@ -23,7 +23,7 @@ from clear_nb.nets.images import (
 from ..nets.layers import gaussian_nll, kl_divergence
 from ..nets.rssm import RSSM
 
-# %% ../../nbs/course/04f_single_latent.ipynb #75eb8a95
+# %% ../../nbs/course/04f_single_latent.ipynb #25dbfd45
 class StateEncoder(Method):
     """A method whose features are an RSSM's state."""
 
@@ -36,9 +36,6 @@ class StateEncoder(Method):
         self.encoder = ImageEncoder(spec.height, spec.width, embedding, config.networks)
         self.rssm = RSSM(embedding, spec.action_size, *sizes)
         self.feature_size = self.rssm.feature_size
-
-    def phase(self, update: int) -> int:
-        return 0  # every update is alike
 
     def in_patches(self, frames: Tensor) -> bool:
         config, whole = self.config, self.spec.height % 8 == self.spec.width % 8 == 0
@@ -69,13 +66,16 @@ class StateEncoder(Method):
         features, _ = self.rssm.step(memory, action, self.embed(to_pixels(frame)))
         return features, features
 
-# %% ../../nbs/course/04f_single_latent.ipynb #bda91ab3
+# %% ../../nbs/course/04f_single_latent.ipynb #1923b57d
 class SingleLatent(StateEncoder):
     """One latent state explains the whole frame (the paper's App. B)."""
 
     def __init__(self, spec: Spec, config: ModelConfig) -> None:
         super().__init__(spec, config)
         self.decoder = ImageDecoder(self.feature_size, spec.height, spec.width, 3, config.networks)
+
+    def phase(self, update: int) -> int:
+        return 0  # every update is alike
 
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         shown, target = self.inputs(batch.frames)

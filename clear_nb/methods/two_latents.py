@@ -88,7 +88,7 @@ class CompositionalDecoder(nn.Module):
         error: Tensor = ComposedError.apply(target.flatten(0, -2), *last)  # type: ignore[no-untyped-call]
         return error
 
-# %% ../../nbs/course/04g_two_latents.ipynb #57841fde
+# %% ../../nbs/course/04g_two_latents.ipynb #48ab9b74
 class TwoLatent(StateEncoder):
     """CLEAR's model, trained on the ELBO alone."""
 
@@ -99,6 +99,9 @@ class TwoLatent(StateEncoder):
         super().__init__(spec, config)
         self.exogenous = ExogenousEncoder(spec, config)
         self.decoder = CompositionalDecoder(self.feature_size, spec, config)
+
+    def phase(self, update: int) -> int:
+        return 0  # every update is alike
 
     def elbo(self, batch: Batch) -> tuple[Objective, Tensor, Tensor]:
         """The negated ELBO, and the sampled features and exogenous codes behind it."""

@@ -41,22 +41,24 @@ def to_patches(frames: Tensor) -> Tensor:
     """`to_pixels`, cut into patches. The frames' sides must be multiples of 8."""
     return _cut(frames).float().div_(255).sub_(0.5)
 
-# %% ../../nbs/course/04c_images.ipynb #814a3dd7
+# %% ../../nbs/course/04c_images.ipynb #358349b4
 _STRIDE = {"patch": 8, "conv": 16}
 _DEPTH = {"patch": 32, "conv": 256}  # numbers for each cell of the coarse grid
 
 
 class ImageEncoder(nn.Module):
-    """(..., H, W, 3) pixels, or their patches, -> (..., size) embeddings."""
+    """(..., H, W, channels) pixels, or their patches, -> (..., size) embeddings."""
 
-    def __init__(self, height: int, width: int, size: int, family: Family) -> None:
+    def __init__(
+        self, height: int, width: int, size: int, family: Family, channels: int = 3
+    ) -> None:
         super().__init__()
-        self.family, stride = family, _STRIDE[family]
+        self.family, self.channels, stride = family, channels, _STRIDE[family]
         self.padding, depth = (0, 0, 0, -width % stride, 0, -height % stride), _DEPTH[family]
         if family == "patch":
-            self.read = nn.Sequential(nn.Linear(3 * 8 * 8, depth), nn.ReLU())
+            self.read = nn.Sequential(nn.Linear(channels * 8 * 8, depth), nn.ReLU())
         else:
-            convs = [nn.Conv2d(*pair, 4, 2, 1) for pair in pairwise([3, 32, 64, 128, depth])]
+            convs = [nn.Conv2d(*pair, 4, 2, 1) for pair in pairwise([channels, 32, 64, 128, depth])]
             self.read = nn.Sequential(*(part for conv in convs for part in (conv, nn.ReLU())))
         cells = math.ceil(height / stride) * math.ceil(width / stride)
         self.head = nn.Sequential(nn.Linear(cells * depth, size), nn.LayerNorm(size))
@@ -66,7 +68,7 @@ class ImageEncoder(nn.Module):
         images = F.pad(images, self.padding) if any(self.padding) else images
         if self.family == "conv":
             images = images.movedim(-1, 1).contiguous(memory_format=torch.channels_last)
-        elif images.shape[-1] == 3:
+        elif images.shape[-1] == self.channels:
             images = _cut(images)
         embeddings: Tensor = self.head(self.read(images).flatten(1))
         return embeddings.reshape(*pixels.shape[:-3], -1)
