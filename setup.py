@@ -8,6 +8,8 @@ from setuptools import find_packages, setup
 parser = ConfigParser()
 parser.read("settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
+extras = {name: settings[f"{name}_requirements"].split() for name in ("import", "dinov2", "slurm")}
+extras["dev"] = sum(extras.values(), settings["dev_requirements"].split())
 
 setup(
     name=settings["lib_name"],
@@ -20,6 +22,6 @@ setup(
     packages=find_packages(include=["clear_nb*"]),
     package_data={"clear_nb": ["py.typed", "policies/*.safetensors"]},
     install_requires=settings["requirements"].split(),
-    extras_require={"dev": settings["dev_requirements"].split()},
+    extras_require=extras,
     entry_points={"console_scripts": settings["console_scripts"].split()},
 )
