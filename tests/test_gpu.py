@@ -11,6 +11,7 @@ import clear_nb
 from clear_nb.agents.td3bc import TD3BC, Steps, TD3BCConfig
 from clear_nb.data import windows as sampling
 from clear_nb.data.windows import Windows
+from clear_nb.experiments.settings import _BUILT_IN
 from clear_nb.methods.clear import Clear, ClearConfig
 from clear_nb.training.graph import GraphUpdate
 from clear_nb.training.together import UpdateTogether
@@ -32,6 +33,13 @@ def test_a_run_from_the_gpu_opens_on_the_cpu(own, tmp_path, compiled):
     runs = (run, clear_nb.load_run(run.path, device="cpu"))
     features = [one.encode(own[0].frames, own[0].actions) for one in runs]
     np.testing.assert_allclose(*features, atol=1e-2)
+
+
+@pytest.mark.parametrize("name", sorted(_BUILT_IN - {"state", "dinov2"}))
+def test_every_method_trains_and_acts_as_on_the_cpu(own, tmp_path, name):
+    run = clear_nb.train(own, name, preset="tiny", out=tmp_path / "run", device="cuda")
+    runs = (run, clear_nb.load_run(run.path, device="cpu"))
+    np.testing.assert_allclose(*(one.policy().act(own[0].frames[0]) for one in runs), atol=0.5)
 
 
 def test_prefetched_batches_are_the_cpus(own, monkeypatch):

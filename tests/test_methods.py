@@ -1,20 +1,26 @@
 """What every built-in method must satisfy."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
 
 import clear_nb
+from clear_nb import testing
 from clear_nb.agents.td3bc import Transitions
-from clear_nb.data.windows import Batch, Windows
+from clear_nb.data.windows import Spec, Windows
 from clear_nb.experiments.pipeline import cached_features
 from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_settings
 from clear_nb.methods.base import Method
 from clear_nb.training import loop
+from clear_nb.training.graph import GraphUpdate
 from clear_nb.training.update import Schedule, Update
 
 METHODS = sorted(_BUILT_IN)
-LEARNERS = [name for name in METHODS if name != "state"]
+LEARNERS = [name for name in METHODS if name not in ("state", "dinov2")]
+REWARDED = [name for name in METHODS if method_class(name).needs_rewards]
+CPU = torch.device("cpu")
 
 
 def build(name, windows, **changes):
@@ -30,39 +36,114 @@ def same(one, other):
     return all(torch.equal(a, b) for a, b in zip(weights(one), weights(other), strict=True))
 
 
-@pytest.fixture(scope="module", params=METHODS)
-def trained(request, data, tmp_path_factory):
-    return clear_nb.train(data, request.param, preset="tiny", out=tmp_path_factory.mktemp("run"))
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    return testing._toy_data(tmp_path_factory.mktemp("toy"))
 
 
-def test_features_are_causal_and_repeatable(trained, data):
-    seen, actions = getattr(data[0], trained.model.observes), data[0].actions
-    features = trained.encode(seen, actions)
-    assert features.shape == (len(seen), trained.model.feature_size)
-
-    other = np.concatenate([seen[:6], getattr(data[1], trained.model.observes)[6:]])
-    changed = trained.encode(other, np.concatenate([actions[:5], -actions[5:]]))
-    assert np.array_equal(changed[:6], features[:6])
-    assert not np.allclose(changed[6], features[6])
-    assert np.array_equal(clear_nb.load_run(trained.path).encode(seen, actions), features)
+@pytest.mark.parametrize("check", testing._ALWAYS)
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method(name, check, toy, tmp_path):
+    check(testing._Trial(name, toy, tmp_path))
 
 
-def test_acting_step_by_step_equals_the_batched_pass(trained, data):
-    policy, seen = trained.policy(), getattr(data[0], trained.model.observes)
-    for frame in getattr(data[1], trained.model.observes):
-        policy.act(frame)
-    policy.reset()
-    actions = np.stack([policy.act(frame) for frame in seen])
-    batched = policy._actor(torch.from_numpy(trained.encode(seen, actions[:-1])))
-    np.testing.assert_allclose(batched.detach(), actions, atol=1e-4)
+@pytest.mark.parametrize("check", testing._LEARNERS)
+@pytest.mark.parametrize("name", LEARNERS)
+def test_every_learner(name, check, toy, tmp_path):
+    if check is testing._learns and name in ("blind", "clear-invdyn"):
+        pytest.skip("it need not look; test_the_loss_falls_on_one_batch covers it")
+    check(testing._Trial(name, toy, tmp_path))
 
 
-def test_the_seed_decides_the_run(trained, data, tmp_path):
-    def again(seed):
-        out = tmp_path / str(seed)
-        return clear_nb.train(data, trained.method, preset="tiny", seed=seed, out=out)
+class Sound(Method):
+    feature_size = 2
 
-    assert same(trained, again(0)) and not same(trained, again(1))
+    def __init__(self, spec, config):
+        super().__init__(spec, config)
+        self.head = torch.nn.Linear(3, 2)
+
+    def step(self, memory, action, frame):
+        return self.head(frame.float().mean((1, 2)) / 255), None
+
+    def objectives(self, batch, update):
+        yield clear_nb.Objective({"size": self.encode(batch.frames, batch.actions).square().mean()})
+
+
+class Peeks(Sound):
+    def encode(self, frames, actions):
+        return super().encode(frames.roll(-1, 1), actions)
+
+
+class MixesEpisodes(Sound):
+    def step(self, memory, action, frame):
+        return super().step(memory, action, frame)[0] * len(frame), None
+
+
+class Unseeded(Sound):
+    def __init__(self, spec, config):
+        super().__init__(spec, config)
+        self.offset = np.random.default_rng().normal(10, 5, 2).astype("float32")
+
+    def step(self, memory, action, frame):
+        return super().step(memory, action, frame)[0] + torch.tensor(self.offset), None
+
+
+class CountsForItself(Sound):
+    count = 0
+
+    def objectives(self, batch, update):
+        self.count += 1
+        [objective] = super().objectives(batch, update)
+        yield clear_nb.Objective(objective.terms, {"size": self.count})
+
+
+@pytest.mark.parametrize(
+    ("faulty", "check", "message"),
+    [
+        (Peeks, testing._causal, "future"),
+        (MixesEpisodes, testing._stepwise, "different features"),
+        (Unseeded, testing._seeded, "two different"),
+        (Unseeded, testing._reopens, "acts differently"),
+        (CountsForItself, testing._resumes, "resumed"),
+        (Sound, testing._learns, "should halve"),
+    ],
+)
+def test_each_check_catches_its_fault(faulty, check, message, toy, tmp_path):
+    clear_nb.register_method("faulty", faulty)
+    with pytest.raises(AssertionError, match=message):
+        check(testing._Trial("faulty", toy, tmp_path))
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_the_recorded_update_is_the_plain_one(name, toy, tmp_path):
+    trial = testing._Trial(name, toy, tmp_path)
+    model, schedule = trial.build().train(), Schedule(warm_up=0)
+    draw, recorded = trial.batches(model), GraphUpdate(copy.deepcopy(model), schedule)
+    recorded.rate.fill_(schedule.rate(0))
+    graph, names = recorded.record(draw(), 0)
+    batch = draw()
+    torch.manual_seed(1)
+    plain = Update(model, schedule)(batch, 0)
+    torch.manual_seed(1)
+    state = [tensor.detach() for tensor in recorded.state()]
+    terms = dict(zip(names, graph(*state, recorded.rate, *batch), strict=True))
+    torch.testing.assert_close(terms, plain, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", REWARDED)
+def test_a_method_that_needs_rewards_says_so(name, episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(6, 6, rewards=False), tmp_path / "data")
+    with pytest.raises(clear_nb.UserError, match="learns from rewards"):
+        clear_nb.train(data, name, preset="tiny", out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("name", [name for name in LEARNERS if name not in REWARDED])
+def test_the_others_learn_without_rewards(name, episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(6, 6, rewards=False), tmp_path)
+    model = method_class(name)(Spec.of(data), resolve_settings(name, "tiny").model)
+    curves = loop.fit(model, model.batches(data, 4, 4, CPU), Schedule(updates=1))
+    assert np.isfinite(curves.to_numpy()).all()
 
 
 @pytest.mark.parametrize("stop_at", [4, 11])  # in the representation, and in the policy
@@ -85,7 +166,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(run, data, tmp_path, monkeypatch
     assert len(calls) == run.settings.training.updates + run.settings.policy.updates + 1
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", ["blind", "clear-invdyn"])
 def test_the_loss_falls_on_one_batch(name, data):
     windows = Windows(data, 4, 4)
     model, batch = build(name, windows), windows()
@@ -94,24 +175,29 @@ def test_the_loss_falls_on_one_batch(name, data):
     assert curves[term].iloc[-1] < 0.7 * curves[term].iloc[0]
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", ["clear", "rssm"])
 def test_rewards_do_not_reach_the_representation(name, data):
     windows = Windows(data, 4, 4)
     model, batch = build(name, windows).eval(), windows()
     totals = [
-        list(model.objectives(one, 0))[-1].total()
-        for one in (batch, Batch(batch.frames, batch.actions))
+        list(model.objectives(one, 0))[-1].total() for one in (batch, batch._replace(rewards=None))
     ]
     assert totals[0] == totals[1]
 
 
 @pytest.mark.parametrize(
-    ("name", "untouched"),
-    [("clear", set()), ("clear-elbo", {"inverse"}), ("clear-invdyn", {"decoder"})],
+    ("name", "changes", "untouched"),
+    [
+        ("clear", {}, set()),
+        ("clear-elbo", {}, {"inverse"}),
+        ("clear-invdyn", {}, {"decoder"}),
+        ("clear", {"model.state_inverse": False}, {"inverse"}),
+        ("clear-invdyn", {"model.exogenous_inverse": False}, {"decoder", "exogenous"}),
+    ],
 )
-def test_each_ablation_leaves_the_right_part_untrained(name, untouched, data):
+def test_each_ablation_leaves_the_right_part_untrained(name, changes, untouched, data):
     windows = Windows(data, 4, 4)
-    before, after = build(name, windows), build(name, windows)
+    before, after = build(name, windows, **changes), build(name, windows, **changes)
     loop.fit(after, windows, Schedule(updates=2))
     assert untouched == {
         part
@@ -138,31 +224,16 @@ def test_the_paper_preset_trains_and_acts(tmp_path):
     assert any(isinstance(layer, torch.nn.ConvTranspose2d) for layer in run.model.modules())
     assert run.settings.model.pixel_variance == 0.01  # Table 10, cheetah in the grid
     metrics = clear_nb.evaluate(run)
-    assert len(metrics) == 7 and np.isfinite(list(metrics.values())).all()
+    assert len(metrics) >= 7 and np.isfinite(list(metrics.values())).all()
 
 
 def test_a_method_of_ones_own(data, tmp_path):
-    class Colour(Method):
-        feature_size = 3
-
-        def __init__(self, spec, config):
-            super().__init__(spec, config)
-            self.head = torch.nn.Linear(3, 3)
-
-        def step(self, memory, action, frame):
-            return self.head(frame.float().mean((1, 2)) / 255), None
-
-        def objectives(self, batch, update):
-            yield clear_nb.Objective(
-                {"size": self.encode(batch.frames, batch.actions).square().mean()}
-            )
-
-    clear_nb.register_method("colour", Colour, {"training.updates": 3})
+    clear_nb.register_method("colour", Sound, {"training.updates": 3})
     run = clear_nb.train(data, "colour", preset="tiny", out=tmp_path)
     assert run.curves()["update"].tolist() == [1, 2, 3]
     assert "return_mean" in clear_nb.evaluate(run)
     with pytest.raises(clear_nb.UserError, match="built-in"):
-        clear_nb.register_method("clear", Colour)
+        clear_nb.register_method("clear", Sound)
 
 
 def test_random_convolutions_reach_only_the_state_encoders_training(data):

@@ -6,7 +6,7 @@
 __all__ = ['TrainingConfig', 'PolicyConfig', 'EvaluationConfig', 'Settings', 'register_method', 'method_class', 'build_settings',
            'resolve_settings']
 
-# %% ../../nbs/plumbing/settings.ipynb #32adc268
+# %% ../../nbs/plumbing/settings.ipynb #7b59c78f
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
@@ -16,10 +16,22 @@ from pydantic import ConfigDict, Field, PositiveInt, TypeAdapter, ValidationErro
 
 from ..agents.td3bc import TD3BCConfig
 from ..errors import UserError, require_choice
+from ..methods.acro import Acro
 from ..methods.base import Method, ModelConfig, table_10
+from ..methods.bc import Cloning
 from ..methods.clear import Clear
 from ..methods.controls import Blind, TrueState
+from ..methods.denoised_mdp import DenoisedMdp
+from ..methods.dinov2 import Dino
+from ..methods.drqv2 import DrQ
+from ..methods.infogating import InfoGating
+from ..methods.infopower import InfoPower
+from ..methods.invdyn import InvDyn
+from ..methods.iso_dream import IsoDream
+from ..methods.repo import Repo
 from ..methods.single_latent import SingleLatent
+from ..methods.slac import Slac
+from ..methods.tia import Tia
 from ..training.update import Schedule
 
 # %% ../../nbs/plumbing/settings.ipynb #7f352699
@@ -96,12 +108,24 @@ def _weights(preset: str, origin: Mapping[str, Any]) -> dict[str, float]:
         return {"exogenous_kl_weight": exogenous}
     return {"pixel_variance": variance, "state_kl_weight": state, "exogenous_kl_weight": exogenous}
 
-# %% ../../nbs/plumbing/settings.ipynb #2b058d94
+# %% ../../nbs/plumbing/settings.ipynb #e203df40
 _METHODS: dict[str, tuple[type[Method], Mapping[str, Any]]] = {
     "clear": (Clear, {}),
     "clear-elbo": (Clear, {"model.inverse_weight": 0}),
     "clear-invdyn": (Clear, {"model.elbo_weight": 0}),
     "rssm": (SingleLatent, {}),
+    "slac": (Slac, {}),
+    "tia": (Tia, {}),
+    "denoised-mdp": (DenoisedMdp, {}),
+    "iso-dream": (IsoDream, {}),
+    "repo": (Repo, {}),
+    "infopower": (InfoPower, {}),
+    "drqv2": (DrQ, {}),
+    "invdyn": (InvDyn, {}),
+    "acro": (Acro, {}),
+    "infogating": (InfoGating, {}),
+    "dinov2": (Dino, {}),
+    "bc": (Cloning, {}),
     "blind": (Blind, {}),
     "state": (TrueState, {}),
 }
@@ -124,7 +148,7 @@ def method_class(name: str) -> type[Method]:
     require_choice("method", name, _METHODS)
     return _METHODS[name][0]
 
-# %% ../../nbs/plumbing/settings.ipynb #d2af63f8
+# %% ../../nbs/plumbing/settings.ipynb #0f4d92dc
 def _sections(method: str) -> dict[str, type[Any]]:
     rest = {"training": TrainingConfig, "policy": PolicyConfig, "evaluation": EvaluationConfig}
     return {"model": method_class(method).Config} | rest
