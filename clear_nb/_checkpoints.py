@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['save_tree', 'load_tree']
 
-# %% ../nbs/plumbing/checkpoints.ipynb #040f0cf0
+# %% ../nbs/plumbing/checkpoints.ipynb #f4b140af
 import json
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,10 +15,10 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
-from ._files import write_atomically
+from ._files import require_version, write_atomically
 from .errors import UserError
 
-# %% ../nbs/plumbing/checkpoints.ipynb #f057e9a8
+# %% ../nbs/plumbing/checkpoints.ipynb #d67ecb6c
 _VERSION = "1"
 
 
@@ -55,8 +55,10 @@ def load_tree(path: Path) -> Any:
     try:
         with safe_open(path, "pt") as file:
             header = file.metadata() or {}
-            if header.get("version") != _VERSION:
-                raise UserError(f"{path} is not a version {_VERSION} clear_nb checkpoint.")
+            require_version(path, header.get("version"), _VERSION)
             return unpack(json.loads(header["tree"]))
     except (OSError, SafetensorError) as error:
-        raise UserError(f"Cannot read {path}: {error}") from error
+        raise UserError(
+            f"Cannot read {path}: {error}. Copy it again, or delete it and repeat the command "
+            "that made it."
+        ) from error

@@ -5,20 +5,25 @@
 # %% auto #0
 __all__ = ['main']
 
-# %% ../nbs/plumbing/cli.ipynb #ad3dff37
+# %% ../nbs/plumbing/cli.ipynb #da1cb3a8
+import errno
 import json
 import sys
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from .errors import UserError
 
-# %% ../nbs/plumbing/cli.ipynb #0ec1c8d2
+if TYPE_CHECKING:
+    from clear_nb.data.episodes import Episode
+    from clear_nb.data.store import Dataset
+
+# %% ../nbs/plumbing/cli.ipynb #4b977b1a
 _app = typer.Typer(
     help="Distraction-free visual offline RL. Repeating a command resumes it.",
     no_args_is_help=True,
@@ -27,7 +32,9 @@ _app = typer.Typer(
     rich_markup_mode=None,
 )
 _Task = Annotated[str, Argument(help="A dm_control task, such as cheetah-run.")]
-_Data = Annotated[Path, Argument(help="A dataset's folder.")]
+_Data = Annotated[Path, Argument(help="A dataset, ours or in a format that `import` reads.")]
+_Run = Annotated[Path, Argument(help="A run's folder.")]
+_Moved = Annotated[Path | None, Option(help="The run's dataset, if it has moved.")]
 _Out = Annotated[Path, Option(help="The folder to write.")]
 _Preset = Annotated[str, Option(help="tiny (for tests), quick (a laptop) or paper (a GPU).")]
 _Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Fixes every random draw.")]
@@ -49,7 +56,7 @@ def _show(facts: Mapping[str, Any]) -> None:
     for name, value in facts.items():
         print(f"{name:<20}{value:.3f}" if isinstance(value, float) else f"{name:<20}{value}")
 
-# %% ../nbs/plumbing/cli.ipynb #a8852ef8
+# %% ../nbs/plumbing/cli.ipynb #654fd167
 @_app.command("make-data")
 def _make_data(
     task: _Task,
@@ -73,38 +80,115 @@ def _make_data(
 
     options: dict[str, Any] = {"preset": preset, "seed": seed, "quality": quality, "size": size}
     options |= {"episodes": episodes, "videos": videos, "clips": clips, "policies": policies}
-    _info(
-        make_dataset(
-            task, distraction, out=out, full_quality=full_quality, jobs=jobs, **options
-        ).path
+    _describe(
+        make_dataset(task, distraction, out=out, full_quality=full_quality, jobs=jobs, **options)
     )
 
 
-@_app.command("info")
-def _info(data: _Data) -> None:
-    """Describe a dataset."""
-    from clear_nb.data.store import Dataset
-
-    opened = Dataset(data)
-    origin, columns = opened.origin, opened.columns
-    _show({key: origin[key] for key in ("task", "distraction", "quality", "seed") if key in origin})
+def _describe(data: "Dataset") -> None:
+    origin = data.origin
+    named = ("source", "camera", "task", "distraction", "quality", "seed")
+    _show({key: origin[key] for key in named if key in origin})
     if origin.get("clips"):
         source = "of footage" if origin["footage"] else "camera move(s) over still pictures"
         _show({"clips": f"{len(origin['clips'])} {source}"})
+    _summarise(data, f" ({len(data.held_out)} held out)")
+
+
+def _summarise(episodes: Iterable["Episode"], held_out: str = "") -> None:
+    import numpy as np
+
+    lengths, returns, terminal, size, low, high = [], [], 0, 0.0, np.inf, -np.inf
+    for one in episodes:
+        arrays = {k: v for k, v in vars(one).items() if isinstance(v, np.ndarray)}
+        lengths.append(len(one.actions))
+        returns += [] if one.rewards is None else [one.rewards.sum(dtype=float)]
+        terminal += one.terminated
+        size += sum(
+            v.size * (1 if k == "frames" else 1 / 8 if "mask" in k else 4)
+            for k, v in arrays.items()
+        )
+        low, high = min(low, one.actions.min()), max(high, one.actions.max())
     facts = {
-        "episodes": f"{len(opened)} ({len(opened.held_out)} held out)",
-        "transitions": opened.lengths.sum(),
-        "frames": "{} x {} (height x width)".format(*columns["frames"].shape[1:3]),
-        "action size": columns["actions"].shape[1],
-        "fields": ", ".join(columns),
-        "size on disk": f"{sum(column.nbytes for column in columns.values()) / 1e6:,.1f} MB",
+        "episodes": f"{len(lengths)}{held_out}",
+        "transitions": f"{sum(lengths)}, {min(lengths)} to {max(lengths)} an episode",
+        "episode ends": f"{terminal} terminal, {len(lengths) - terminal} at a time limit",
+        "frames": "{} x {} (height x width)".format(*one.frames.shape[1:3]),
+        "action size": f"{one.actions.shape[1]}, from {low:.3g} to {high:.3g}",
+        "fields": ", ".join(arrays),
+        "size on disk": f"{size / 1e6:,.1f} MB" + ("" if held_out else ", once imported"),
     }
-    if "rewards" in columns:
-        g = opened.returns()
+    if len(g := np.array(returns)):
         facts["returns"] = f"mean {g.mean():.1f}, std {g.std():.1f}, {g.min():.1f} to {g.max():.1f}"
     _show(facts)
 
+# %% ../nbs/plumbing/cli.ipynb #b4554866
+_Camera = Annotated[str | None, Option(help="Which of several cameras to read.")]
+_Alignment = Annotated[
+    str | None,
+    Option(
+        help="leaving if a row's action was taken from its frame, arriving if it led to it, "
+        "mixed if the action leaves and the reward arrives."
+    ),
+]
+_Done = Annotated[str | None, Option(help="What a bare done flag means: terminal or time-limit.")]
+_Shrink = Annotated[int | None, Option(help="Resize, to this many pixels on the longer side.")]
+_Range = Annotated[
+    tuple[float, float] | None, Option(metavar="LOW HIGH", help="The values of black and white.")
+]
+_Key = Annotated[
+    list[str] | None, Option(metavar="FIELD=NAME", help="Name an array, as in actions=ctrl.")
+]
 
+
+@_app.command("info")
+def _info(
+    data: _Data,
+    camera: _Camera = None,
+    alignment: _Alignment = None,
+    done: _Done = None,
+    size: _Shrink = None,
+    pixel_range: _Range = None,
+    key: _Key = None,
+) -> None:
+    """Describe a dataset, ours or foreign."""
+    from clear_nb.data.foreign._fields import Choices
+    from clear_nb.data.foreign.importing import _read
+    from clear_nb.data.store import Dataset
+
+    choices = Choices(camera, alignment, done, size, pixel_range, _pairs(key))
+    if (data / "dataset.json").exists() and choices == Choices():
+        _describe(Dataset(data))
+    else:
+        source, episodes = _read(data, choices)
+        _show({"source": source})
+        _summarise(episodes)
+
+
+@_app.command("import")
+def _import(
+    path: Annotated[Path, Argument(help="V-D4RL, Dreamer, DrQ-v2, Minari, LeRobot or arrays.")],
+    out: _Out,
+    camera: _Camera = None,
+    alignment: _Alignment = None,
+    done: _Done = None,
+    size: _Shrink = None,
+    pixel_range: _Range = None,
+    key: _Key = None,
+    task: Annotated[str | None, Option(help="The dm_control task to test policies in.")] = None,
+    distraction: Annotated[str | None, Option(help="That task's. Default: clean.")] = None,
+    videos: _Videos = None,
+) -> None:
+    """Convert a foreign dataset."""
+    from clear_nb.data.foreign.importing import import_dataset
+
+    options: dict[str, Any] = {"camera": camera, "alignment": alignment, "done": done}
+    options |= {"size": size, "pixel_range": pixel_range, "keys": _pairs(key)}
+    _describe(
+        import_dataset(path, out, task=task, distraction=distraction, videos=videos, **options)
+    )
+
+# %% ../nbs/plumbing/cli.ipynb #c4aa1f67
 @_app.command("train-behaviour")
 def _train_behaviour(
     task: _Task,
@@ -137,7 +221,7 @@ def _train_behaviour(
     paths = {name: out / f"{task}-{name}.safetensors" for name in targets}
     _show({name: path if path.exists() else "not reached" for name, path in paths.items()})
 
-# %% ../nbs/plumbing/cli.ipynb #422883e2
+# %% ../nbs/plumbing/cli.ipynb #e266e257
 @_app.command("train")
 def _train(
     data: _Data,
@@ -161,21 +245,43 @@ def _train(
 
 @_app.command("evaluate")
 def _evaluate(
-    run: Annotated[Path, Argument(help="A run's folder.")],
+    run: _Run,
     distraction: Annotated[str | None, Option(help=f"Test under {_DISTRACTIONS}")] = None,
     videos: _Videos = None,
     unseen: Annotated[bool, Option(help="Test on backgrounds not trained on.")] = False,
-    data: Annotated[Path | None, Option(help="The run's dataset, if it has moved.")] = None,
+    data: _Moved = None,
     device: _Device = "auto",
 ) -> None:
-    """Measure a run's return, probes and masks, and print them as JSON."""
+    """Measure a run's return, probes and masks. Prints them as JSON, and writes a report."""
+    from clear_nb.experiments.report import _left_out, write_report
     from clear_nb.experiments.runs import Run
     from clear_nb.experiments.scoring import evaluate
 
-    metrics = evaluate(
-        Run(run, device), distraction=distraction, videos=videos, unseen=unseen, data=data
-    )
+    opened = Run(run, device)
+    metrics = evaluate(opened, distraction=distraction, videos=videos, unseen=unseen, data=data)
     print(json.dumps(metrics, indent=1))
+    if distraction is None and videos is None and not unseen:
+        try:
+            dataset = opened.dataset(data)
+        except UserError as error:  # stored metrics outlive their data
+            warnings.warn(f"No report was written. {error}", stacklevel=1)
+            return
+        for reason, names in _left_out(opened, dataset, metrics).items():
+            print(f"Left out {', '.join(names)}: {reason}.", file=sys.stderr)
+        print(f"Report: {write_report(opened, data=dataset.path)}", file=sys.stderr)
+
+
+@_app.command("export")
+def _export(
+    run: _Run,
+    out: _Out,
+    features: Annotated[bool, Option(help="Also save the dataset's features as arrays.")] = True,
+    data: _Moved = None,
+) -> None:
+    """Save a run's encoder, policy and features for use without clear_nb."""
+    from clear_nb.experiments.exporting import export_run
+
+    print(*export_run(run, out, features=features, data=data), sep="\n")
 
 
 @_app.command("demo")
@@ -242,7 +348,7 @@ def _doctor() -> None:
     for name, value in findings():
         _show({name: value})
 
-# %% ../nbs/plumbing/cli.ipynb #1e848222
+# %% ../nbs/plumbing/cli.ipynb #18a42e6a
 def main(arguments: list[str] | None = None) -> None:
     """Run `clear-nb` with these arguments, or with the process's own."""
     with warnings.catch_warnings():
@@ -252,4 +358,6 @@ def main(arguments: list[str] | None = None) -> None:
         try:
             _app(arguments, prog_name="clear-nb")
         except (UserError, OSError) as error:
-            sys.exit(f"Error: {error}")
+            full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            fix = ". Make room, and repeat the command to resume." if full else ""
+            sys.exit(f"Error: {error}{fix}")

@@ -5,6 +5,20 @@ import clear_nb
 from clear_nb.cli import main
 
 
+@pytest.fixture(autouse=True)
+def _own_cache(tmp_path_factory, monkeypatch):
+    """`load_dataset` keeps what it converts. Keep that out of the user's cache."""
+    monkeypatch.setenv("CLEAR_NB_CACHE", str(tmp_path_factory.getbasetemp() / "cache"))
+
+
+@pytest.fixture
+def quick_figures(monkeypatch):
+    """Leave out the drawing of loss curves, which is most of the time that a tiny run takes."""
+    for module in ("pipeline", "report"):
+        monkeypatch.setattr(f"clear_nb.experiments.{module}.curve_figure", lambda curves: None)
+        monkeypatch.setattr(f"clear_nb.experiments.{module}._png", lambda figure: b"png")
+
+
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     out = tmp_path_factory.mktemp("data")

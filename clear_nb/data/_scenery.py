@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['WORLD_FILE', 'describe_world', 'save_world', 'load_world']
 
-# %% ../../nbs/plumbing/scenery.ipynb #3418c4ae
+# %% ../../nbs/plumbing/scenery.ipynb #061d70bb
 import hashlib
 import json
 import warnings
@@ -17,7 +17,7 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from .._files import write_atomically
+from .._files import require_version, write_atomically
 from ..errors import UserError
 from ..worlds._opengl import choose_backend
 from ..worlds.distractions import World
@@ -54,19 +54,18 @@ def save_world(world: World, folder: Path) -> None:
     notes = {"version": _VERSION, "world": json.dumps(describe_world(world)), "renderer": renderer}
     write_atomically(folder / WORLD_FILE, save(arrays | {"reference": frame}, notes))
 
-# %% ../../nbs/plumbing/scenery.ipynb #a29a1d04
+# %% ../../nbs/plumbing/scenery.ipynb #c91158f0
 def load_world(folder: Path, compare: bool = False) -> World:
     """Read the stored world. With `compare`, warn if this machine draws it differently."""
     path = folder / WORLD_FILE
     try:
         with safe_open(path, "np") as file:
             notes = file.metadata() or {}
-            if notes.get("version") != _VERSION:
-                raise UserError(f"{path} is not a version {_VERSION} clear_nb world.")
+            require_version(path, notes.get("version"), _VERSION)
             named, stored = json.loads(notes["world"]), file.get_tensor("reference")
             clips = [file.get_tensor(f"clip.{index}") for index in range(len(named["clips"]))]
     except (OSError, SafetensorError) as error:
-        raise UserError(f"Cannot read {path}: {error}") from error
+        raise UserError(f"Cannot read {path}: {error}. Copy it again.") from error
     world = World(
         named["task"], named["distraction"], named["size"], clips, named.get("full_quality", False)
     )

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import UserError
 from ..worlds.tasks import Array
 
-# %% ../../nbs/course/02b_episodes.ipynb #2dd6fa58
+# %% ../../nbs/course/02b_episodes.ipynb #2f12b17c
 @dataclass(frozen=True, eq=False)
 class Episode:
     """`actions[t]` leads from `frames[t]` to `frames[t + 1]`, and earns `rewards[t]`."""
@@ -31,6 +31,7 @@ class Episode:
         frames = _checked("frames", self.frames, ("T+1", "H", "W", 3))
         if frames.dtype != np.uint8:
             raise UserError(f"frames must be uint8, from 0 to 255, not {frames.dtype}.")
+        _check_size(*frames.shape[:3])
         steps = len(frames) - 1
         shapes: dict[str, tuple[int | str, ...]] = {
             "frames": frames.shape,
@@ -46,6 +47,22 @@ class Episode:
                 object.__setattr__(self, name, _checked(name, getattr(self, name), shape))
 
 
+_MAX_SIDE, _MAX_STEPS, _MAX_BYTES = 2048, 100_000, 8 * 10**9
+
+
+def _check_size(frames: int, height: int, width: int) -> None:
+    """An episode is handled whole, so it must fit in memory."""
+    if max(height, width) > _MAX_SIDE:
+        raise UserError(f"Frames of {height} x {width} are over the limit of {_MAX_SIDE} a side.")
+    if frames - 1 > _MAX_STEPS:
+        raise UserError(f"{frames - 1:,} steps are over an episode's limit of {_MAX_STEPS:,}.")
+    if 3 * frames * height * width > _MAX_BYTES:
+        raise UserError(
+            f"{frames:,} frames of {height} x {width} are over an episode's limit of "
+            f"{_MAX_BYTES / 1e9:.0f} GB."
+        )
+
+
 def _checked(name: str, values: Array, shape: tuple[int | str, ...]) -> Array:
     """`values` as an array of finite numbers. A letter in `shape` stands for any size but 0."""
     values = np.asarray(values)
@@ -58,12 +75,9 @@ def _checked(name: str, values: Array, shape: tuple[int | str, ...]) -> Array:
             f"{name} must have shape ({', '.join(map(str, shape))}), not {values.shape}. "
             "An episode of T steps has T+1 frames and T actions."
         )
-    if (
-        values.dtype.kind not in "buif"
-        or values.dtype.kind == "f"
-        and not np.isfinite(values).all()
-    ):
-        raise UserError(f"{name} must hold finite numbers only.")
+    kind, largest = values.dtype.kind, np.finfo(np.float32).max  # as they will be stored
+    if kind not in "buif" or (kind == "f" and not (np.abs(values) <= largest).all()):
+        raise UserError(f"{name} must hold finite numbers only, with no NaN.")
     if name.endswith("mask") and values.dtype != bool and not np.isin(values, (0, 1)).all():
         raise UserError(f"{name} must hold only 0 and 1, or booleans.")
     return values

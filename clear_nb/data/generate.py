@@ -118,7 +118,7 @@ def _fingerprint(policy: BehaviourPolicy) -> str:
     weights = b"".join(array.tobytes() for layer in policy.layers for array in layer)
     return hashlib.sha256(weights + policy.sensor_noise.tobytes()).hexdigest()[:16]
 
-# %% ../../nbs/course/02d_generate.ipynb #50641541
+# %% ../../nbs/course/02d_generate.ipynb #a63b1ee2
 def make_dataset(
     task: str,
     distraction: str = "multi-video",
@@ -142,6 +142,8 @@ def make_dataset(
     require_seed(seed)
     if episodes < 1 or (jobs is not None and jobs < 1):
         raise UserError("episodes and jobs must be at least 1.")
+    if episodes > 100_000:
+        raise UserError(f"{episodes:,} episodes are over the limit of 100,000. Ask for fewer.")
     size = scale.size if size is None else size
     world = make_world(task, distraction, size, videos, clips, full_quality)
     actors = _policies(task, quality, policies)

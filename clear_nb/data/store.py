@@ -5,35 +5,34 @@
 # %% auto #0
 __all__ = ['Dataset', 'load_dataset', 'write_dataset']
 
-# %% ../../nbs/course/02c_store.ipynb #0fa7ae2c
+# %% ../../nbs/course/02c_store.ipynb #9a4cb7a4
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, overload
 
 import numpy as np
 
-from .._files import PathLike, claim, read_json, read_manifest
-from ._writer import VERSION, Writer
+from .._files import PathLike, claim, read_manifest
+from ._writer import VERSION, Writer, check_column, read_index
 from .episodes import Episode
 from ..errors import UserError
 from ..worlds.tasks import Array
 
-# %% ../../nbs/course/02c_store.ipynb #9adc4a15
+# %% ../../nbs/course/02c_store.ipynb #8e553256
 def _map_column(path: Path, rows: int, layout: dict[str, Any]) -> Array:
-    shape, dtype = (rows, *layout["shape"]), np.dtype(layout["dtype"])
-    if not path.is_file() or path.stat().st_size != np.prod(shape) * dtype.itemsize:
-        raise UserError(f"{path} is missing or has the wrong size. Was it copied in full?")
-    return np.asarray(np.memmap(path, dtype, "r", shape=shape))
+    check_column(path, rows, layout)
+    if (dtype := np.dtype(layout["dtype"])).kind not in "uf":
+        raise UserError(f"{path} must hold plain numbers, not {dtype}. Make the dataset again.")
+    return np.asarray(np.memmap(path, dtype, "r", shape=(rows, *layout["shape"])))
 
-# %% ../../nbs/course/02c_store.ipynb #8cd4f88c
+# %% ../../nbs/course/02c_store.ipynb #3dd8c9e1
 class Dataset(Sequence[Episode]):
     """Episodes on disk. `data[i]` is an `Episode` whose frames are a read-only view of the file."""
 
     def __init__(self, path: PathLike) -> None:
         self.path = Path(path).resolve()
         self.origin: dict[str, Any] = read_manifest(self.path, "dataset", VERSION)["request"]
-        index = self.path / "index.json"
-        self._index = read_json(index) if index.exists() else {}
+        self._index = read_index(self.path)
         if "digest" not in self._index:
             raise UserError(f"{self.path} is unfinished. Repeat the command that was making it.")
         self.digest: str = self._index["digest"]
@@ -79,10 +78,14 @@ class Dataset(Sequence[Episode]):
     def __repr__(self) -> str:
         return f"Dataset({len(self)} episodes, {self.lengths.sum():,} transitions)"
 
-# %% ../../nbs/course/02c_store.ipynb #e4dd76f8
-def load_dataset(path: PathLike) -> Dataset:
-    """Open a dataset that `make_dataset` or `write_dataset` wrote."""
-    return Dataset(path)
+# %% ../../nbs/course/02c_store.ipynb #1908484c
+def load_dataset(path: PathLike, **options: Any) -> Dataset:
+    """Open one of our datasets, or a foreign one with `import_dataset`'s options for reading."""
+    if (Path(path) / "dataset.json").exists() and not options:
+        return Dataset(path)
+    from clear_nb.data.foreign.importing import _load_foreign  # which builds on this module
+
+    return _load_foreign(Path(path), options)
 
 
 def write_dataset(episodes: Iterable[Episode], path: PathLike) -> Dataset:

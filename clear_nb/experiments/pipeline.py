@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['cached_features', 'train']
 
-# %% ../../nbs/course/06d_pipeline.ipynb #942df628
+# %% ../../nbs/course/06d_pipeline.ipynb #3fe7695f
 import time
 import warnings
 from collections.abc import Mapping
@@ -20,7 +20,7 @@ from .._checkpoints import load_tree, save_tree
 from .._files import PathLike, claim, write_atomically
 from ..agents.td3bc import TD3BC, Transitions
 from ..data._scenery import WORLD_FILE
-from ..data.store import Dataset
+from ..data.store import Dataset, load_dataset
 from ..data.windows import Spec
 from ..errors import UserError, require_seed
 from ._provenance import write_provenance
@@ -111,7 +111,7 @@ def _drop_orphans(out: Path) -> None:
     for path in [path for pattern in stale for path in out.glob(pattern)]:
         path.unlink()
 
-# %% ../../nbs/course/06d_pipeline.ipynb #c7e17508
+# %% ../../nbs/course/06d_pipeline.ipynb #ed87ca79
 def train(
     data: Dataset | PathLike,
     method: str = "clear",
@@ -124,7 +124,7 @@ def train(
     policy: bool = True,
 ) -> Run:
     """Train a representation and, unless `policy` is False, TD3+BC on it. Repeat to resume."""
-    data, out = data if isinstance(data, Dataset) else Dataset(data), Path(out)
+    data, out = data if isinstance(data, Dataset) else load_dataset(data), Path(out)
     require_seed(seed)
     chosen, spec = resolve_settings(method, preset, settings, data.origin), Spec.of(data)
     if "rewards" not in data.columns:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Separation', 'Run', 'load_run']
 
-# %% ../../nbs/plumbing/runs.ipynb #c9393548
+# %% ../../nbs/plumbing/runs.ipynb #0bdaa552
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -20,7 +20,7 @@ from .._checkpoints import load_tree
 from .._files import PathLike, read_json, read_manifest
 from ..agents.td3bc import TD3BC
 from ..data.episodes import _checked
-from ..data.store import Dataset
+from ..data.store import Dataset, load_dataset
 from ..data.windows import Spec
 from ..errors import UserError, require_choice
 from ..evaluation.rollouts import Policy
@@ -44,7 +44,7 @@ class Separation:
     background: Array | None = None
     mask: Array | None = None
 
-# %% ../../nbs/plumbing/runs.ipynb #a4b7148b
+# %% ../../nbs/plumbing/runs.ipynb #6693d74d
 class Run:
     """What `train` left in a folder."""
 
@@ -139,7 +139,7 @@ class Run:
             path = next(filter(Path.exists, (self.path / place for place in known)), None)
             if path is None:
                 raise UserError(f"The dataset is no longer at {known[-1]}. Name it with --data.")
-        if (data := Dataset(path)).digest != self._request["dataset"]:
+        if (data := load_dataset(path)).digest != self._request["dataset"]:
             raise UserError(f"{data.path} is not the dataset that {self.path} was trained on.")
         return data
 

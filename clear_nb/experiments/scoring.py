@@ -5,9 +5,10 @@
 # %% auto #0
 __all__ = ['evaluate', 'result_row']
 
-# %% ../../nbs/plumbing/scoring.ipynb #eb794a42
+# %% ../../nbs/plumbing/scoring.ipynb #8a2ed93b
 import hashlib
 import json
+import warnings
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -18,16 +19,18 @@ from .._files import PathLike, read_json, write_json
 from .._progress import progress
 from ..data._scenery import WORLD_FILE, describe_world, load_world
 from ..data.episodes import Episode
+from ..data.generate import _episode_seed
+from ..data.store import Dataset
 from ..errors import UserError
-from ..evaluation.probes import mask_scores, probe_scores
+from ..evaluation.probes import feature_shift, mask_scores, probe_scores
 from ..evaluation.rollouts import DistractedEnv, Environment, returns_together
 from .pipeline import cached_features
-from .runs import _STAGES, Run
+from .runs import Run
 from ..worlds.clips import load_clips, unseen_clips
 from ..worlds.distractions import World, make_world
-from ..worlds.tasks import Array
+from ..worlds.tasks import Array, Simulator, record
 
-# %% ../../nbs/plumbing/scoring.ipynb #5212b2e1
+# %% ../../nbs/plumbing/scoring.ipynb #1a8bec40
 def _test_seed(seed: int, number: int) -> int:
     return int(np.random.SeedSequence([seed, number, 1]).generate_state(1)[0]) | 1
 
@@ -64,7 +67,38 @@ def _representation_scores(run: Run, place: PathLike | None) -> dict[str, float]
 def _short_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:8]
 
-# %% ../../nbs/plumbing/scoring.ipynb #0c5ca6c9
+# %% ../../nbs/plumbing/scoring.ipynb #2b9e247d
+def _replay(simulator: Simulator, data: Dataset, index: int) -> tuple[Array, Array, int]:
+    """The first poses and actions of an episode, and the seed that starts it."""
+    episode, seed = data[index], _episode_seed(data.origin.get("seed", 0), index)
+    if episode.states is not None:  # an expert's episode may have been played again
+        seeds = [seed, *(_episode_seed(seed, attempt) for attempt in range(1, 10))]
+        start = episode.states[0].tobytes()
+        seed = next((one for one in seeds if simulator.reset(one).tobytes() == start), seed)
+    actions = iter(stored := episode.actions[:64])
+    poses = record(simulator, lambda _: next(actions), seed, len(stored)).poses
+    return poses, stored[: len(poses) - 1], seed
+
+
+def _shift(run: Run, data: Dataset) -> float:
+    home, encoded = load_world(run.path), list[list[Array]]()
+    simulator, stages = Simulator(home.task), [home.stage()] * 2
+    if home.distraction == "clean":
+        stages[1] = make_world(
+            home.task, "multi-video", home.size, None, 4, home.full_quality
+        ).stage()
+    episodes = data.held_out or data.training
+    for index in episodes[:: max(1, len(episodes) // 8)][:8]:
+        poses, actions, seed = _replay(simulator, data, index)
+        encoded.append([])
+        for draw, stage in enumerate(stages):
+            stage.begin(_test_seed(index, draw))
+            stage.camera.simulator.reset(seed)  # the scenery belongs to the trajectory
+            encoded[-1].append(run.encode(np.stack([stage.draw(p).pixels for p in poses]), actions))
+    first, second = map(np.concatenate, zip(*encoded, strict=True))
+    return feature_shift(first, second, cached_features(run, data).numpy())
+
+# %% ../../nbs/plumbing/scoring.ipynb #9ded7c40
 def _unseen_world(home: World, videos: PathLike | None) -> World:
     if home.distraction.startswith("colors") and videos is None:
         return replace(home, distraction="colors-b" if home.distraction == "colors" else "colors")
@@ -108,7 +142,7 @@ def _elsewhere(
     )
     return metrics
 
-# %% ../../nbs/plumbing/scoring.ipynb #9d5c160b
+# %% ../../nbs/plumbing/scoring.ipynb #810a166c
 def evaluate(
     run: Run | PathLike,
     *,
@@ -134,20 +168,27 @@ def evaluate(
     if not (path := run.path / "metrics.json").exists():
         write_json(path, _representation_scores(run, data))  # kept even if rendering fails below
     metrics: dict[str, float] = read_json(path)
-    can_act = all((run.path / name).exists() for name in ("policy.safetensors", WORLD_FILE))
-    if can_act and "return_mean" not in metrics:
+    if not (run.path / WORLD_FILE).exists():
+        return metrics
+    if run.has_policy and "return_mean" not in metrics:
         metrics = _returns_in(run, load_world(run.path, run.model.observes == "frames")) | metrics
         write_json(path, metrics)
+    if run.model.observes == "frames" and "feature_shift" not in metrics:
+        try:
+            metrics["feature_shift"] = _shift(run, run.dataset(data))
+        except UserError as error:
+            warnings.warn(f"feature_shift was left out. {error}", stacklevel=2)
+        else:
+            write_json(path, metrics)
     return metrics
 
-# %% ../../nbs/plumbing/scoring.ipynb #70abe595
+# %% ../../nbs/plumbing/scoring.ipynb #9f169df6
 def result_row(run: Run) -> dict[str, Any]:
     """The run as one row of a results table."""
     origin, notes = run._request["origin"], read_json(run.path / "provenance.json")
-    stages = [stage for stage in _STAGES if (run.path / f"{stage}.safetensors").exists()]
     row = {"version": 1, "task": origin.get("task"), "distraction": origin.get("distraction")}
     row |= {"footage": origin.get("footage"), "method": run.method, "preset": run.preset}
     row |= {"seed": run.seed} | evaluate(run)
-    row["seconds"] = round(sum(run._finished(stage)["seconds"] for stage in stages))
+    row["seconds"] = round(run.seconds())
     row["settings"] = _short_hash(run._request["settings"])
     return row | {"hardware": notes["hardware"], "commit": notes["commit"]}

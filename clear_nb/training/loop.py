@@ -24,19 +24,30 @@ from ..methods.base import Learner
 from .graph import best_update
 from .update import Schedule
 
-# %% ../../nbs/course/06c_training.ipynb #a4d12979
+# %% ../../nbs/course/06c_training.ipynb #49ee726a
+_ADVICE = "The last good checkpoint is kept. Try a lower learning rate, in a new folder."
+
+
+def _require_finite(learner: Learner[Any], update: int) -> None:
+    """A stretch's last step can spoil the weights though its own loss was finite."""
+    for name, weights in learner.state_dict().items():
+        if not weights.isfinite().all():
+            raise UserError(
+                f"The weights {name!r} became NaN or infinite at update {update}. {_ADVICE}"
+            )
+
+
 def _summarise(stretch: list[dict[str, Tensor]], update: int) -> dict[str, float]:
     row: dict[str, float] = {"update": update}
     for name in dict.fromkeys(name for terms in stretch for name in terms):
         row[name] = torch.stack([terms[name] for terms in stretch if name in terms]).mean().item()
         if not math.isfinite(row[name]):
             raise UserError(
-                f"The loss term {name!r} became {row[name]} before update {update}. "
-                "Try a lower learning rate, in a new folder."
+                f"The loss term {name!r} became {row[name]} before update {update}. " + _ADVICE
             )
     return row
 
-# %% ../../nbs/course/06c_training.ipynb #3a9b1a6c
+# %% ../../nbs/course/06c_training.ipynb #045440e0
 _CHECKPOINT_SECONDS = 20
 
 
@@ -62,6 +73,7 @@ def fit(
 
     def save() -> None:
         if checkpoint:  # a finished run has no more use for its optimisers
+            _require_finite(learner, state["update"])
             moments = {k: v.state_dict() for k, v in optimisers.items() if state["update"] < total}
             extra = {"weights": learner.state_dict(), "optimisers": moments, "updates": total}
             save_tree(checkpoint, state | extra)

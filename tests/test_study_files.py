@@ -1,0 +1,190 @@
+"""Study files as people type them, and result files as people keep them."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from clear_nb import UserError
+from clear_nb.data import generate
+from clear_nb.experiments import settings
+from clear_nb.experiments._slurm import sbatch_options
+from clear_nb.experiments._study_file import read_study
+from clear_nb.experiments._tables import across_cells, claim, mean_table, read_paper
+from clear_nb.experiments.results import _add_row, load_results
+
+ROOT = Path(__file__).parent.parent
+PLAIN = """tasks = ["cheetah-run"]
+methods = ["open", "state"]
+seeds = [3]
+[variants.open]
+method = "clear"
+model.mask_bias = 0.0
+"""
+START = 'task = "cheetah-run"\nmethod = "clear"\n'
+
+
+@pytest.fixture
+def cells(tmp_path):
+    def read(text):
+        (tmp_path / "study.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return read_study(tmp_path / "study.toml").cells
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "\ufeff" + PLAIN.replace("\n", "\r\n"),
+        PLAIN.replace('tasks = ["cheetah-run"]', "Task = 'cheetah-run'  # one"),
+        PLAIN.replace("seeds = [3]", "seed = 3"),
+        PLAIN.replace("[3]", "[3, 3,]\nclips = 4\ndata-seed = 0"),
+        PLAIN.replace("model.mask_bias = 0.0", '"model.mask_bias" = 0'),
+        PLAIN.replace("model.mask_bias = 0.0", '[variants.open.model]\nmask_bias = "0"'),
+        PLAIN.replace("model.mask_bias", "settings.model.mask_bias"),
+        "[grid]\n" + PLAIN,
+        "version = 1\n[[grid]]\n" + PLAIN,
+    ],
+)
+def test_other_spellings_give_the_same_runs(cells, text):
+    assert cells(text) == cells(PLAIN)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("", "no tasks"),
+        (START.encode("utf-16"), "Save it as UTF-8"),
+        ("task = “cheetah-run”", "line 1.*straight quotes"),
+        (START + "version = 2", "format version 2"),
+        (START + "distractons = 'grid'", "Did you mean 'distractions'"),
+        (START + "distraction = 'video'", "Unknown distraction 'video'"),
+        (START.replace("-", "_"), "Unknown task 'cheetah_run'"),
+        (START.replace("clear", "clear, rssm"), "Unknown method 'clear, rssm'"),
+        (START + "methods = ['rssm']", "given twice"),
+        (START + "seeds = 3", r"such as \[0, 1, 2\]"),
+        (START + "seeds = []", "Bad seeds"),
+        (START + "seeds = [-1]", "Bad seeds -1"),
+        (START + "preset = 'fast'", "Unknown preset"),
+        (START + "size = 9000", "frame size"),
+        (START + "training.updates = 5", r"settings\.training\.NAME"),
+        (START + "settings.updates = 5", "Did you mean training.updates"),
+        (START + "settings.training.updates = 2026-01-01", "A setting is a number"),
+        (START + "distraction = 'grid'\nclips = 2", "clips applies to multi-video"),
+        (START + "videos = 'nowhere'", "nowhere does not exist"),
+        (START + "unseen = true\npolicy = false", "cannot go with"),
+        (START + "imports = 'mine.py'", "mine.py does not exist"),
+        (START + "imports = 'no_such_module'", "Cannot import"),
+        (START + "include = 'study.toml'", "includes itself"),
+        (START + "[[grid]]\nimports = 'mine.py'", "belongs at the top"),
+        (START + "[variants.clear]\nmethod = 'rssm'", "has a method's name"),
+        (PLAIN.replace('method = "clear"', ""), "needs a line such as"),
+        pytest.param(START + f"seeds = {list(range(20_001))}", "limit is 20,000", id="size"),
+    ],
+)
+def test_a_mistake_names_the_file_and_the_cause(cells, text, message):
+    with pytest.raises(UserError, match=f"study.toml: .*{message}"):
+        cells(text)
+
+
+@pytest.mark.parametrize("number", range(1, 8))
+def test_the_shipped_studies_cover_the_papers_tables(number):
+    paper = read_paper([ROOT / f"results/paper-table-{number}.csv"]).fillna({"clips": 0})
+    wanted = set(paper[["task", "distraction", "clips", "method"]].itertuples(False, None))
+    for preset, seeds in [("quick", 3), ("paper", 3 if number == 7 else 5)]:
+        cells = read_study(ROOT / f"studies/{preset}/table-{number}.toml").cells
+        cells = [cell for cell in cells if cell.method not in ("blind", "state")]
+        found = {
+            (c.data.task, c.data.distraction, c.data.resolved.get("clips", 0), c.variant)
+            for c in cells
+        }
+        assert found == wanted and len(cells) == seeds * len(wanted)
+        assert {cell.data.preset for cell in cells} == {preset}
+
+
+@pytest.fixture
+def results(cells, tmp_path):
+    """A study and rows for it: `state` returns 200, and the others 50 or 100, plus their seed."""
+    text = 'task = "cheetah-run"\ndistractions = ["clean", "grid"]\nseeds = [0, 1, 2]\n'
+    for cell in cells(text + 'methods = ["clear", "rssm", "state"]'):
+        value = {"clear": 100.0 + cell.seed, "rssm": 50.0 + cell.seed, "state": 200.0}[cell.method]
+        if (cell.method, cell.data.distraction) != ("rssm", "grid"):
+            row = cell.key | {"variant": cell.variant, "return_mean": value}
+            _add_row(tmp_path / "results.csv", row)
+    return tmp_path / "results.csv", tmp_path / "study.toml"
+
+
+def test_tables_and_claims_show_what_is_missing(results):
+    rows = load_results(*results)
+    table = mean_table(rows, "score", read_paper([ROOT / "results/paper-table-1.csv"]))
+    assert table.loc["cheetah-run", "grid"].to_dict("index") == {
+        "clear": {"ours": "50.5 ± 0.3 (3)", "the paper": "79.1 ± 4.2"},
+        "rssm": {"ours": "not run", "the paper": ""},
+        "state": {"ours": "", "the paper": ""},
+    }
+    found = across_cells(rows, "score", "clear")
+    assert (found["clear"]["cells"], found["rssm"]["cells"]) == (2, 1)
+    assert found["rssm"]["P(clear is better)"].value == 1
+    clear, rssm = (rows[rows["method"] == name] for name in ("clear", "rssm"))
+    assert claim(clear, rssm) == {
+        "difference": "25.0 [23.9, 26.1]",
+        "cells": "1 of 2",
+        "runs": "3 and 3",
+        "verdict": "holds",
+    }
+    assert claim(clear, rssm, threshold=30)["verdict"] == "fails"
+    assert claim(clear, rssm, threshold=25)["verdict"] == "cannot be told from noise"
+    assert claim(clear[clear["distraction"] == "grid"], rssm)["verdict"] == "not yet run"
+
+
+def test_rows_made_under_other_defaults_are_stale(results, monkeypatch):
+    monkeypatch.setitem(settings._PRESETS, "quick", {"training": {"updates": 7}})
+    for rows in (load_results(results[0]), load_results(*results)):
+        assert set(rows["method"][rows["status"] == "current"]) == {"state"}  # it trains no model
+        assert rows["return_mean"][rows["method"] == "clear"].isna().all()
+    assert mean_table(rows, "score").loc[("cheetah-run", "clear"), ("grid", "ours")] == "stale"
+
+
+def test_rows_made_on_other_data_are_stale(results, monkeypatch):
+    monkeypatch.setitem(generate._SCALES, "quick", replace(generate._SCALES["quick"], episodes=9))
+    assert set(load_results(results[0])["status"]) == {"stale"}
+
+
+def test_a_stale_ceiling_normalises_nothing(results):
+    table = pd.read_csv(results[0], dtype=str)
+    table.loc[table["method"] == "state", "settings"] = "other"
+    table.to_csv(results[0], index=False)
+    rows = load_results(*results)
+    assert rows["return_mean"].notna().any() and rows["score"].isna().all()
+
+
+def test_results_survive_a_spreadsheet_and_being_joined(results):
+    before, text = load_results(*results), results[0].read_text()
+    results[0].write_bytes(("\ufeff" + text + ",,,\n\n" + text).replace("\n", "\r\n").encode())
+    pd.testing.assert_frame_equal(load_results(*results), before)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda text: text.replace("\n1,", "\n2,"), "format version 2.*Upgrade"),
+        (lambda text: text[:-20], "line 13: it has the wrong number"),
+        (lambda text: text.replace(",101,", ",lots,"), "line 6: could not convert"),
+        (lambda text: text.replace(",", ";"), "separated by commas"),
+    ],
+)
+def test_damaged_results_are_refused_and_left_alone(results, damage, message):
+    results[0].write_text(text := damage(results[0].read_text()))
+    with pytest.raises(UserError, match=message):
+        load_results(results[0])
+    with pytest.raises(UserError, match=message):
+        _add_row(results[0], {})
+    assert results[0].read_text() == text
+
+
+@pytest.mark.parametrize("option", [{"comment": "a\nb"}, {"a b": "c"}, {"array": "0-9"}])
+def test_a_slurm_option_cannot_rewrite_the_script(option):
+    with pytest.raises(UserError, match="Slurm option"):
+        sbatch_options(option, "cpu", data=False)
