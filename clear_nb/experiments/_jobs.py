@@ -20,10 +20,19 @@ from .._files import write_atomically
 from ..errors import UserError
 from ._cells import Cell, from_text
 from ._study_file import import_all
-from .pipeline import train
+from .pipeline import cached_features, train
 from .results import _add_row
+from .runs import Run
 from .scoring import evaluate, result_row
 from .settings import _BUILT_IN, _METHODS
+
+# %% ../../nbs/plumbing/jobs.ipynb #4270ed22
+def _for_testing(run: Run) -> Run:
+    light = run.settings.model.networks == "patch" and run.method != "dinov2"
+    if run.device.type == "cpu" or not light:
+        return run
+    cached_features(run, run.dataset())
+    return Run(run.path, "cpu")
 
 # %% ../../nbs/plumbing/jobs.ipynb #6dc4d950
 def pack_method(name: str) -> bytes | None:
@@ -63,6 +72,7 @@ class Job:
             settings=from_text(cell.changes),
             policy=cell.policy,
         )
+        run = _for_testing(run)
         row = result_row(run) | cell.key | {"settings": cell.settings_hash(run.settings)}
         row |= {"variant": cell.variant, "clips": cell.subject.resolved.get("clips", "")}
         for name in ["footage", *["distractor_r2"] * (cell.method == "state")]:
