@@ -1,9 +1,11 @@
 """Write the Minari and LeRobot test data, with those libraries' own writers.
 
-    python tools/foreign_examples.py minari      # with minari 0.5.4, h5py, pyarrow and pillow
-    python tools/foreign_examples.py lerobot     # once with lerobot 0.3.3, and once with 0.4.4
+    python -P tools/foreign_examples.py minari   # with minari 0.5.4, h5py, pyarrow and pillow
+    python -P tools/foreign_examples.py lerobot  # once with lerobot 0.3.3, and once with 0.4.4
 
 Run it in an environment of its own. Each call replaces one archive in tests/examples.
+Without -P, tools/datasets.py would hide the library of that name, which LeRobot needs.
+These LeRobot releases also need a NumPy older than 2.4.
 Every pixel, action, reward and state spells out its episode and its step.
 """
 
@@ -75,6 +77,8 @@ def minari(out: Path) -> None:
 
 
 def lerobot(out: Path) -> None:
+    import datasets  # noqa: F401  (first, so that it does not take the stand-in for torchvision)
+
     try:
         import torchvision  # noqa: F401
     except (ImportError, RuntimeError):  # only LeRobot's readers call it
