@@ -8,16 +8,20 @@ import torch
 from torch.testing import assert_close
 
 import clear_nb
+from clear_nb._checkpoints import load_tree
 from clear_nb.agents.td3bc import TD3BC, Steps, TD3BCConfig
 from clear_nb.data import windows as sampling
-from clear_nb.data.windows import Windows
-from clear_nb.experiments.settings import _BUILT_IN
+from clear_nb.data.windows import Spec, Windows
+from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_settings
 from clear_nb.methods.clear import Clear, ClearConfig
+from clear_nb.training import loop
+from clear_nb.training._cuda import ReplayedUpdate
 from clear_nb.training.graph import GraphUpdate
 from clear_nb.training.together import UpdateTogether
 from clear_nb.training.update import Schedule, Update
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+CUDA = torch.device("cuda")
 SMALL = ClearConfig("conv", embedding_size=16, stochastic_size=4, deterministic_size=16)
 
 
@@ -40,6 +44,28 @@ def test_every_method_trains_and_acts_as_on_the_cpu(own, tmp_path, name):
     run = clear_nb.train(own, name, preset="tiny", out=tmp_path / "run", device="cuda")
     runs = (run, clear_nb.load_run(run.path, device="cpu"))
     np.testing.assert_allclose(*(one.policy().act(own[0].frames[0]) for one in runs), atol=0.5)
+
+
+@pytest.mark.parametrize("name", sorted(_BUILT_IN - {"state", "dinov2"}))
+def test_every_methods_replayed_update_is_its_plain_one(own, name):
+    found = []
+    for kind in (Update, ReplayedUpdate):
+        torch.manual_seed(0)
+        model = method_class(name)(Spec.of(own), resolve_settings(name, "tiny").model).cuda()
+        step, draw = kind(model, Schedule(12, warm_up=8)), model.batches(own, 4, 4, CUDA)
+        found.append([torch.manual_seed(update) and step(draw(), update) for update in range(12)])
+    assert_close(*found, rtol=0.02, atol=0.02)
+
+
+def test_a_stopped_gpu_run_resumes_on_either_device(own, tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    path, done = tmp_path / "checkpoint.safetensors", 0
+    for device in ("cuda", "cpu", "cuda"):
+        windows = Windows(own, 4, 3, device)
+        model, some = Clear(windows.spec, SMALL).to(device), (windows() for _ in range(6))
+        with pytest.raises(StopIteration):
+            loop.fit(model, some.__next__, Schedule(updates=30), checkpoint=path)
+        assert load_tree(path)["update"] == (done := done + 6)
 
 
 def test_prefetched_batches_are_the_cpus(own, monkeypatch):

@@ -50,6 +50,12 @@ def test_the_grids_other_agents_never_repeat():
     assert len(seen) == 4 * 30
 
 
+def test_the_grids_other_agents_last_a_whole_episode():
+    stage = make_world("cartpole-swingup", "grid", 16).stage()
+    stage.begin(seed=0)
+    assert len({stage.draw(np.zeros(2)).distractor.tobytes() for _ in range(501)}) == 501
+
+
 @pytest.mark.parametrize(("name", "centre"), [("colors", (7, 3, 5)), ("colors-b", (5, 7, 3))])
 def test_colours_flicker_in_their_box_and_leave_the_sky(name, centre):
     stage, clean = (make_world("walker-walk", one, 32).stage() for one in (name, "clean"))

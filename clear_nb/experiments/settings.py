@@ -40,7 +40,6 @@ class TrainingConfig(Schedule):
     """How the representation is trained."""
 
     updates: PositiveInt = 1500
-    bfloat16: bool = True
     batch: PositiveInt = 20  # windows
     window: Annotated[int, Field(ge=2)] = 10  # frames in each
 
@@ -88,6 +87,7 @@ _PRESETS: dict[str, dict[str, dict[str, Any]]] = {
             "warm_up": 500,
             "batch": 32,
             "window": 32,
+            "bfloat16": True,
         },
         "policy": {"updates": 1_000_000, "learning_rate": 3e-4, "target_rate": 0.005}
         | {"alpha": 2.5, "critic_width": 256, "critic_layer_norm": False}

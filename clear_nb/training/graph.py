@@ -18,7 +18,7 @@ from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from ..methods.base import Learner
-from ._cuda import Replayed
+from ._cuda import Replayed, ReplayedUpdate
 from .update import Schedule, Update
 
 # %% ../../nbs/course/06b_graph.ipynb #baf6959c
@@ -135,6 +135,10 @@ class GraphUpdate(Update):
 
 # %% ../../nbs/course/06b_graph.ipynb #2a76334a
 def best_update(learner: Learner[Any], schedule: Schedule) -> Update:
-    """A compiled update if the schedule wants one and the learner has phases, else a plain one."""
-    wanted = schedule.updates >= 25_000 if schedule.compile is None else schedule.compile
-    return (GraphUpdate if wanted and learner.phase(0) is not None else Update)(learner, schedule)
+    """The fastest update that the schedule and the learner's phases allow."""
+    if learner.phase(0) is None:
+        return Update(learner, schedule)
+    if schedule.updates >= 25_000 if schedule.compile is None else schedule.compile:
+        return GraphUpdate(learner, schedule)
+    on_gpu = next(learner.parameters(), torch.empty(0)).is_cuda
+    return (ReplayedUpdate if on_gpu else Update)(learner, schedule)

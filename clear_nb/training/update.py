@@ -55,10 +55,13 @@ class Update:
             yield objective
 
     def __call__(self, batch: Any, update: int) -> dict[str, Tensor]:
+        return self._step(batch, update, self.schedule.rate(update))
+
+    def _step(self, batch: Any, update: int, rate: float | Tensor) -> dict[str, Tensor]:
         terms: dict[str, Tensor] = {}
         for objective in self.objectives(batch, update):
             optimiser, group = self.optimisers[objective.trains], self.groups[objective.trains]
-            optimiser.param_groups[0]["lr"] = self.schedule.rate(update)
+            optimiser.param_groups[0]["lr"] = rate
             optimiser.zero_grad()
             objective.total().backward(inputs=group)
             if self.schedule.max_gradient_norm:

@@ -80,8 +80,12 @@ class _GridStage(Stage):
     def begin(self, seed: int) -> None:
         super().begin(seed)
         self.states = [other.reset(int(self.rng.integers(2**32))) for other in self.others]
+        self.begun = False
 
     def draw(self, pose: Array) -> Frame:
+        if self.begun:  # T + 1 frames must take T steps, or the others would run out of time
+            self.states = [o.step(self.rng.uniform(-1, 1, o.action_size))[0] for o in self.others]
+        self.begun = True
         pixels = np.zeros((self.size, self.size, 3), np.uint8)
         masks = np.zeros((2, self.size, self.size), bool)  # the agent's, and the others'
         near, far = slice(None, _tile(self.size)), slice(-_tile(self.size), None)
@@ -90,9 +94,7 @@ class _GridStage(Stage):
             shot = self.camera.shoot(shown)
             pixels[corners[index]] = shot.colour
             masks[min(index, 1)][corners[index]] = shot.agent > 127
-        frame = Frame(pixels, masks[0], masks[1], np.concatenate(self.states))
-        self.states = [o.step(self.rng.uniform(-1, 1, o.action_size))[0] for o in self.others]
-        return frame
+        return Frame(pixels, masks[0], masks[1], np.concatenate(self.states))
 
 # %% ../../nbs/course/01d_distractions.ipynb #47bdcdda
 _CENTRES = {"colors": (0.7, 0.3, 0.5), "colors-b": (0.5, 0.7, 0.3)}
