@@ -13,11 +13,11 @@ from torch.testing import assert_close
 from clear_nb.agents.td3bc import TD3BC, TD3BCConfig, Transitions
 from clear_nb.data import windows as sampling
 from clear_nb.data.windows import Windows
-from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_settings
+from clear_nb.experiments.settings import method_class, resolve_settings
+from clear_nb.nets.images import ImageEncoder
 from clear_nb.training.graph import GraphUpdate
 from clear_nb.training.update import Schedule, Update
 
-LEARNERS = sorted(_BUILT_IN - {"state"})
 whole_graph = partial(GraphUpdate, backend="eager")  # one graph, without machine code
 
 
@@ -45,12 +45,18 @@ def assert_same(one, other):
     assert one[1].abs().max() > 1e-2
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", ["clear", "clear-elbo", "rssm", "blind"])
 def test_staying_in_patches_changes_no_loss_or_gradient(name, data):
     (plain, batch), (tuned, _) = (build(name, data, stay_in_patches=on) for on in (False, True))
     assert tuned.in_patches(batch.frames) and not plain.in_patches(batch.frames)
     unclipped = Schedule(max_gradient_norm=None, learning_rate=1e-5)
     assert_same(*(outcome(Update(model, unclipped), batch) for model in (plain, tuned)))
+
+
+def test_the_patch_encoder_reads_either_memory_layout_alike():
+    encoder, pixels = ImageEncoder(16, 24, 8, "patch", channels=9), torch.randn(2, 16, 24, 9)
+    planar = pixels.movedim(-1, 1).contiguous().movedim(1, -1)
+    assert_close(encoder(pixels), encoder(planar), rtol=1e-4, atol=1e-4)
 
 
 @pytest.mark.parametrize(

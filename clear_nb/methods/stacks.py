@@ -114,9 +114,6 @@ class FrameStack(Method):
         return centred(random_shift(stacks, self.config.shift * self.training))
 
     def embed(self, pixels: Tensor) -> Tensor:
-        if self.config.networks == "patch" and not any(self.encoder.padding):
-            # Cut the patches in the order that they lie in memory, which is many times faster.
-            pixels = pixels.unflatten(2, (-1, 8)).unflatten(1, (-1, 8)).transpose(2, 3).flatten(3)
         embeddings: Tensor = self.encoder(pixels)
         return embeddings.float().tanh()
 

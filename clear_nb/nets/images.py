@@ -67,10 +67,16 @@ class ImageEncoder(nn.Module):
         images = pixels.reshape(-1, *pixels.shape[-3:])
         images = F.pad(images, self.padding) if any(self.padding) else images
         if self.family == "conv":
-            images = images.movedim(-1, 1).contiguous(memory_format=torch.channels_last)
-        elif images.shape[-1] == self.channels:
-            images = _cut(images)
-        embeddings: Tensor = self.head(self.read(images).flatten(1))
+            cells = self.read(images.movedim(-1, 1).contiguous(memory_format=torch.channels_last))
+        elif images.shape[-1] != self.channels:  # already cut
+            cells = self.read(images)
+        elif images.is_cpu and images.is_contiguous():  # the same sums, with no copy to cut them
+            weight, bias = self.read.parameters()
+            cells = F.conv2d(images.movedim(-1, 1), weight.unflatten(1, (-1, 8, 8)), bias, 8)
+            cells = cells.relu_().movedim(1, -1)
+        else:
+            cells = self.read(_cut(images))
+        embeddings: Tensor = self.head(cells.flatten(1))
         return embeddings.reshape(*pixels.shape[:-3], -1)
 
 # %% ../../nbs/course/04c_images.ipynb #9c046ec6
