@@ -21,6 +21,7 @@ from typing import Any, Self, TypeVar
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend import get_context
+from tqdm import tqdm
 
 # %% ../nbs/plumbing/workers.ipynb #5c88fa7e
 _Result = TypeVar("_Result")
@@ -65,6 +66,7 @@ _Job = TypeVar("_Job", bound=Callable[[], object])
 def _serve(pipe: Any, parent: int, module: str) -> None:
     _follow_parent(parent)
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C ends
+    tqdm.set_lock(threading.RLock())  # its own is a semaphore, which a killed process leaks
     importlib.import_module(module)
     while True:
         try:

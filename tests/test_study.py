@@ -10,12 +10,16 @@ import time
 import pandas as pd
 import psutil
 import pytest
+import torch
 
 import clear_nb
 from clear_nb import UserError
+from clear_nb.experiments import _study_report
+from clear_nb.experiments._study_file import import_all
 from clear_nb.experiments.results import load_results
 from clear_nb.experiments.study import run_study
 
+KILLS = int(os.environ.get("CLEAR_NB_KILLS", 1))  # each costs the start of two processes
 METHODS = """
 import os
 import signal
@@ -44,22 +48,39 @@ clear_nb.register_method("brightness", Brightness)
 clear_nb.register_method("crashes", Crashes)
 clear_nb.register_method("raises", Raises)
 """
+NO_CURVES = """
+import os
+
+from clear_nb.experiments import pipeline
+
+if os.getpid() != {}:  # drawing them is most of the time that a tiny run takes
+    pipeline.curve_figure, pipeline._png = lambda curves: None, lambda figure: b"png"
+"""
 NAME = "=<b>50% & $x^$ é"
-STUDY = f"""
+FIRST = f"""
+imports = "no curves.py"
+preset = "tiny"
+task = "cheetah-run"
+methods = ["state", "{NAME}"]
+seeds = [0, 1]
+unseen = true
+
+[variants."{NAME}"]
+method = "clear"
+model.mask_bias = 0
+"""
+STUDY = """
 name = "<script>études</script>"
-imports = ["mes méthodes.py"]
+include = "first.toml"
 preset = "tiny"
 task = "cheetah-run"
 
 [[grid]]
-distraction = "multi-video"
-methods = ["{NAME}", "brightness", "state"]
-seeds = [0, 1]
-unseen = true
+methods = ["brightness", "crashes"]
 
 [[grid]]
 distraction = "clean"
-methods = ["crashes", "blind", "scripted", "state"]
+methods = ["blind", "scripted", "state"]
 
 [[grid]]
 distraction = "single-video"
@@ -70,16 +91,49 @@ method = "rssm"
 distraction = "clean"
 method = "raises"
 policy = false
-
-[variants."{NAME}"]
-method = "clear"
-model.mask_bias = 0
 """
 
 
 @pytest.fixture(scope="module")
-def finished(tmp_path_factory):
-    """A study with three runs that fail, each in its own way, and the error that it ends with."""
+def home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("mes études")
+    files = {"mes méthodes.py": METHODS, "no curves.py": NO_CURVES.format(os.getpid())}
+    files |= {"broken.mp4": "not a video", "first.toml": FIRST, "study.toml": STUDY}
+    for name, text in files.items():
+        (home / name).write_text(text, encoding="utf-8")
+    with pytest.MonkeyPatch.context() as patch:  # a worker computes exactly as this process does
+        patch.setenv("LOKY_MAX_CPU_COUNT", str(torch.get_num_threads()))
+        yield home
+
+
+def alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+@pytest.fixture(scope="module")
+def kept(home):
+    """The rows left by a study that was killed at seeded points, the last after its first row."""
+    rng, out = random.Random(0), home / "out"
+    code = "import sys, clear_nb; clear_nb.run_study(*sys.argv[1:], jobs=1, device='cpu')"
+    for files in [*sorted(rng.sample(range(1, 28), KILLS - 1)), rng.randrange(28, 34)]:
+        with psutil.Popen([sys.executable, "-c", code, home / "first.toml", out]) as process:
+            for awaited in ("study.json", "*/*/[!.]*"):
+                while len(list(out.glob(awaited))) < (files if "*" in awaited else 1):
+                    assert process.poll() is None
+                    time.sleep(0.01)
+            workers = process.children()
+            process.kill()
+        while any(map(alive, workers)):
+            time.sleep(0.05)
+    return load_results(out / "results.csv")
+
+
+@pytest.fixture(scope="module")
+def finished(home, kept):
+    """The killed study and more, with three runs that fail, and the error that it ends with."""
 
     class Scripted(clear_nb.Method):  # in no file that a worker could import
         feature_size = 1
@@ -88,10 +142,7 @@ def finished(tmp_path_factory):
             return action[:, :1], None
 
     clear_nb.register_method("scripted", Scripted)
-    home = tmp_path_factory.mktemp("mes études")
-    (home / "mes méthodes.py").write_text(METHODS)
-    (home / "broken.mp4").write_text("not a video")
-    (home / "study.toml").write_text(STUDY, encoding="utf-8")
+    import_all([str(home / "mes méthodes.py")])
     with pytest.raises(UserError) as caught:
         run_study(home / "study.toml", home / "out", jobs=1, device="cpu")
     return home, str(caught.value)
@@ -99,8 +150,8 @@ def finished(tmp_path_factory):
 
 def test_failures_are_reported_and_cost_no_other_run(finished):
     home, message = finished
-    assert "3 of 11 runs failed" in message
-    assert "crashes cheetah-run clean, seed 0: Its process died (Killed)" in message
+    assert "3 of 10 runs failed" in message
+    assert "crashes cheetah-run multi-video, seed 0: Its process died (Killed)" in message
     assert "raises cheetah-run clean, seed 0: KeyError: '<oops>'" in message
     assert "Its dataset could not be made. --videos: cannot decode" in message
     rows = load_results(home / "out/results.csv", home / "study.toml")
@@ -119,15 +170,24 @@ def test_datasets_and_the_ceiling_are_shared(finished):
     assert rows["score"].tolist() == pytest.approx(expected.tolist())
 
 
-def test_a_row_is_what_train_and_evaluate_give(finished, data, tmp_path):
-    home, _ = finished
+def test_a_killed_study_keeps_its_rows(kept, finished):
+    assert 0 < len(kept) < 4
+    rows = load_results(finished[0] / "out/results.csv")
+    assert len(kept.merge(rows, on=["method", "seed", "return_mean", "state_mse"])) == len(kept)
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_resumed_row_is_what_train_and_evaluate_give(
+    finished, data, seed, tmp_path, quick_figures
+):
     run = clear_nb.train(
-        data, preset="tiny", seed=1, device="cpu", out=tmp_path, settings={"model.mask_bias": 0}
+        data, preset="tiny", seed=seed, device="cpu", out=tmp_path, settings={"model.mask_bias": 0}
     )
     metrics = clear_nb.evaluate(run)
     metrics["unseen_return_mean"] = clear_nb.evaluate(run, unseen=True)["return_mean"]
-    row = load_results(home / "out/results.csv").set_index(["variant", "seed"]).loc[NAME, 1]
-    assert row[list(metrics)].to_dict() == pytest.approx(metrics, rel=1e-3)
+    rows = load_results(finished[0] / "out/results.csv").set_index(["variant", "seed"])
+    stored = {name: float(f"{value:.6g}") for name, value in metrics.items()}
+    assert rows.loc[NAME, seed][list(metrics)].to_dict() == stored
 
 
 def test_the_shift_is_zero_only_for_features_that_ignore_the_frames(finished):
@@ -148,7 +208,8 @@ def test_names_stay_text(finished):
         assert f"'{NAME}" in {line["variant"] for line in csv.DictReader(file)}
 
 
-def test_rows_alone_are_enough_to_skip_and_to_estimate(finished, tmp_path, capsys):
+def test_rows_alone_are_enough_to_skip_and_to_estimate(finished, tmp_path, capsys, monkeypatch):
+    monkeypatch.setattr(_study_report, "seed_figure", lambda *_: None)
     results = shutil.copy(finished[0] / "out/results.csv", tmp_path)
     start = 'preset = "tiny"\ntask = "cheetah-run"\ndistraction = "clean"\n'
     (file := tmp_path / "study.toml").write_text(start + 'methods = ["blind", "state"]')
@@ -164,34 +225,11 @@ def test_rows_alone_are_enough_to_skip_and_to_estimate(finished, tmp_path, capsy
     assert "Cost of 2 run(s), one after another: about 3.0 minutes" in said
     assert "Cost of 3 run(s) unknown: no row has timed rssm" in said
 
+    table.assign(settings="older").to_csv(results, index=False)
+    run_study(file, tmp_path / "out", results=results, dry_run=True)
+    assert "0 finished, 6 to do. Of those, 1 have only a stale row" in capsys.readouterr().out
+
 
 def test_a_folder_that_holds_something_else_is_refused(finished, data):
     with pytest.raises(UserError, match="not a study"):
         run_study(finished[0] / "study.toml", data.path)
-
-
-def test_a_killed_study_keeps_its_rows_and_resumes(finished, tmp_path):
-    home, out = finished[0], tmp_path / "out"
-    (file := tmp_path / "study.toml").write_text(
-        'preset = "tiny"\ntask = "cheetah-run"\nmethods = ["open", "state"]\nseeds = [0, 1]\n'
-        '[variants.open]\nmethod = "clear"\nmodel.mask_bias = 0'
-    )
-    code = "import sys, clear_nb.experiments.study as s; s.run_study(*sys.argv[1:], jobs=1)"
-    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
-    with psutil.Popen([sys.executable, "-c", code, file, out], env=environment) as process:
-        while len(list(out.glob("runs/*"))) < 3:
-            assert process.poll() is None
-            time.sleep(0.01)
-        time.sleep(random.Random(0).uniform(0, 0.2))
-        workers = process.children()
-        process.kill()
-    while any(one.is_running() and one.status() != psutil.STATUS_ZOMBIE for one in workers):
-        time.sleep(0.05)
-    kept = load_results(out / "results.csv")
-    assert kept["seed"].tolist().count(0) == 2
-
-    run_study(file, out, jobs=1, device="cpu")
-    columns = ["return_mean", "state_mse", "feature_shift", "mask_on_agent"]
-    resumed, whole = (load_results(p / "results.csv", file) for p in (out, home / "out"))
-    assert set(resumed["status"]) == {"current"}
-    pd.testing.assert_frame_equal(resumed[columns], whole[columns], check_exact=True)

@@ -1,5 +1,7 @@
 """Study files as people type them, and result files as people keep them."""
 
+import json
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,10 +11,11 @@ import pytest
 from clear_nb import UserError
 from clear_nb.data import generate
 from clear_nb.experiments import settings
-from clear_nb.experiments._slurm import sbatch_options
-from clear_nb.experiments._study_file import read_study
-from clear_nb.experiments._tables import across_cells, claim, mean_table, read_paper
-from clear_nb.experiments.results import _add_row, load_results
+from clear_nb.experiments._claims import Ledger, Runs
+from clear_nb.experiments._slurm import require_slurm, sbatch_options
+from clear_nb.experiments._study_file import _FILE_KEYS, _Grid, read_study
+from clear_nb.experiments._tables import across_cells, mean_table, missing_table, read_paper
+from clear_nb.experiments.results import _COLUMNS, _add_row, _read_rows, load_results
 
 ROOT = Path(__file__).parent.parent
 PLAIN = """tasks = ["cheetah-run"]
@@ -104,6 +107,15 @@ def test_the_shipped_studies_cover_the_papers_tables(number):
         assert {cell.data.preset for cell in cells} == {preset}
 
 
+def test_the_reference_names_every_key_and_its_examples_work(cells):
+    page = json.loads((ROOT / "nbs/reference/studies.ipynb").read_bytes())
+    text = "".join(page["cells"][0]["source"])
+    assert not [
+        key for key in (*_Grid.model_fields, *_FILE_KEYS, *_COLUMNS) if f"`{key}`" not in text
+    ]
+    assert [len(cells(one)) for one in re.findall("```toml(.*?)```", text, re.S)] == [15, 15]
+
+
 @pytest.fixture
 def results(cells, tmp_path):
     """A study and rows for it: `state` returns 200, and the others 50 or 100, plus their seed."""
@@ -116,7 +128,7 @@ def results(cells, tmp_path):
     return tmp_path / "results.csv", tmp_path / "study.toml"
 
 
-def test_tables_and_claims_show_what_is_missing(results):
+def test_tables_show_what_is_missing(results):
     rows = load_results(*results)
     table = mean_table(rows, "score", read_paper([ROOT / "results/paper-table-1.csv"]))
     assert table.loc["cheetah-run", "grid"].to_dict("index") == {
@@ -127,16 +139,35 @@ def test_tables_and_claims_show_what_is_missing(results):
     found = across_cells(rows, "score", "clear")
     assert (found["clear"]["cells"], found["rssm"]["cells"]) == (2, 1)
     assert found["rssm"]["P(clear is better)"].value == 1
-    clear, rssm = (rows[rows["method"] == name] for name in ("clear", "rssm"))
-    assert claim(clear, rssm) == {
-        "difference": "25.0 [23.9, 26.1]",
-        "cells": "1 of 2",
-        "runs": "3 and 3",
+    assert missing_table(rows).loc["cheetah-run", "grid"].to_dict() == {
+        "current": "3 of 6",
+        "missing": "rssm [0, 1, 2]",
+    }
+
+
+def test_a_claim_is_judged_by_its_parts(results):
+    ledger = Ledger(load_results(*results), read_paper([ROOT / "results/paper-table-1.csv"]))
+    clean, grid, video = (
+        (Runs("clear", level), Runs("rssm", level)) for level in ("clean", "grid", "multi-video")
+    )
+    assert ledger.above("lead", [clean]).iloc[0].to_dict() == {
+        "seeds": "3 and 3",
+        "ours [95%]": "25.0 [23.9, 26.1]",
         "verdict": "holds",
     }
-    assert claim(clear, rssm, threshold=30)["verdict"] == "fails"
-    assert claim(clear, rssm, threshold=25)["verdict"] == "cannot be told from noise"
-    assert claim(clear[clear["distraction"] == "grid"], rssm)["verdict"] == "not yet run"
+    assert ledger.above("same", [(clean[0], grid[0])])["the paper"].item() == "17.4"
+    ledger.above("reversed", [clean[::-1], grid])
+    ledger.above("within 30", [clean[::-1]], margin=30)
+    ledger.above("missing", [clean, grid])
+    ledger.above("unplanned", [clean, video])
+    assert ledger.summary()["verdict"].to_dict() == {
+        "lead": "holds",
+        "same": "cannot be told from noise",
+        "reversed": "fails",
+        "within 30": "holds",
+        "missing": "not run yet",
+        "unplanned": "holds where tested",
+    }
 
 
 def test_rows_made_under_other_defaults_are_stale(results, monkeypatch):
@@ -162,7 +193,7 @@ def test_a_stale_ceiling_normalises_nothing(results):
 
 def test_results_survive_a_spreadsheet_and_being_joined(results):
     before, text = load_results(*results), results[0].read_text()
-    results[0].write_bytes(("\ufeff" + text + ",,,\n\n" + text).replace("\n", "\r\n").encode())
+    results[0].write_bytes(("\ufeff" + text + ",,,\n \n\n" + text).replace("\n", "\r\n").encode())
     pd.testing.assert_frame_equal(load_results(*results), before)
 
 
@@ -172,6 +203,7 @@ def test_results_survive_a_spreadsheet_and_being_joined(results):
         (lambda text: text.replace("\n1,", "\n2,"), "format version 2.*Upgrade"),
         (lambda text: text[:-20], "line 13: it has the wrong number"),
         (lambda text: text.replace(",101,", ",lots,"), "line 6: could not convert"),
+        (lambda text: text + ",total,,,,,,3" + "," * 16, "line 14: it lacks a version"),
         (lambda text: text.replace(",", ";"), "separated by commas"),
     ],
 )
@@ -182,6 +214,19 @@ def test_damaged_results_are_refused_and_left_alone(results, damage, message):
     with pytest.raises(UserError, match=message):
         _add_row(results[0], {})
     assert results[0].read_text() == text
+
+
+def test_results_of_format_version_1_still_open():
+    rows = _read_rows(ROOT / "tests/examples/results-1.csv")
+    assert [(row["method"], row["seed"]) for row in rows] == [("state", 0), ("clear", 0)]
+    assert rows[1]["return_mean"] == 0.0543662 and rows[1]["clips"] == "4"
+    assert len(load_results(ROOT / "tests/examples/results-1.csv")) == 2
+
+
+@pytest.mark.parametrize("name", ["100%j", "a\nb", "a\\b"])
+def test_a_folder_that_slurm_would_misread_is_refused(name):
+    with pytest.raises(UserError, match="Choose a folder"):
+        require_slurm({}, Path(name))
 
 
 @pytest.mark.parametrize("option", [{"comment": "a\nb"}, {"a b": "c"}, {"array": "0-9"}])

@@ -36,6 +36,7 @@ def sbatch_options(given: Mapping[str, str], device: str, data: bool) -> dict[st
         if key.removeprefix("data.") in _OURS:
             raise UserError(f"The study sets the Slurm option {key!r} itself. Leave it out.")
     options = {"time": "240", "cpus_per_task": "2"}
+    options |= {} if "no_requeue" in tidy else {"requeue": ""}  # not every cluster's default
     options |= {key: value for key, value in tidy.items() if "." not in key}
     gpu = [key for key in options if "gpu" in key or key == "gres"]
     if data:
@@ -44,8 +45,13 @@ def sbatch_options(given: Mapping[str, str], device: str, data: bool) -> dict[st
     return options | ({"gpus_per_node": "1"} if device.startswith("cuda") and not gpu else {})
 
 
-def require_slurm(given: Mapping[str, str]) -> None:
+def require_slurm(given: Mapping[str, str], out: Path) -> None:
     sbatch_options(given, "cpu", data=False)
+    if re.search(r"[%\\]", str(out)) or not str(out).isprintable():
+        raise UserError(
+            f"Slurm cannot write logs under {str(out)!r}. Choose a folder with no %, "
+            "backslash or line break in its path."
+        )
     if not find_spec("submitit"):
         raise UserError('--slurm needs submitit. In your clone, run: pip install ".[slurm]"')
     if not (shutil.which("sbatch") and shutil.which("squeue")):
@@ -74,13 +80,14 @@ def _submit(
     """Submit `work`, and yield each array's job ids by name."""
     import submitit
 
-    cores = "export OMP_NUM_THREADS=$SLURM_CPUS_PER_TASK LOKY_MAX_CPU_COUNT=$SLURM_CPUS_PER_TASK"
+    counts = ("OMP_NUM_THREADS", "LOKY_MAX_CPU_COUNT", "SRUN_CPUS_PER_TASK")
+    cores = [f"export {name}=$SLURM_CPUS_PER_TASK" for name in counts]
     flags = {key: value or True for key, value in options.items() if key != "setup"}
     executor = submitit.SlurmExecutor(folder, max_num_timeout=100)
     executor.update_parameters(
         job_name="clear-nb",
         array_parallelism=limit or 1000,
-        setup=[cores, options.get("setup", "")],
+        setup=[*cores, options.get("setup", "")],
         additional_parameters=flags,
     )
     for first in range(0, len(work), 1000):

@@ -83,6 +83,8 @@ def _sections(
         some = rows if measure in ("score", "return_mean") else rows[rows["method"] != "state"]
         if some[measure].isna().all():
             continue
+        if measure not in ("score", "return_mean"):  # not every method has the others
+            some = some[some.groupby("variant")[measure].transform("count") > 0]
         table = mean_table(some, measure, paper)
         figure = seed_figure(some, measure, paper) if measure in drawn else None
         yield _Section(measure, title, _caption(measure, table, episodes), table, figure)
@@ -113,8 +115,8 @@ _PAGE = """<!doctype html>
 <h1>{{ name }}</h1>
 <p>{{ counts.current }} of {{ total }} runs have a current row, at the preset
 {{ presets | join(" or ") }}.
-{% if counts.stale %}<b>{{ counts.stale }} have only a stale row</b>, made under other settings or on
-other data. Their numbers are left out.{% endif %}
+{% if counts.stale %}<b>{{ counts.stale }} have only a stale row</b>, made under other settings or
+on other data. Their numbers are left out.{% endif %}
 {% if "tiny" in presets %}<b>The tiny preset is for tests, and learns nothing.</b>{% endif %}
 {% for task, value, seeds in divisors %}<br>On {{ task }}, {% if seeds and value > 0 -%}
 a score of 100 is a return of {{ "%.4g" % value }}: the mean of {{ seeds }} seed(s) of

@@ -49,9 +49,10 @@ def _parsed(line: Mapping[str, str]) -> _Row:
     row: _Row = {name: text.removeprefix("'") for name, text in line.items()}
     for name in ("changes", "data_options"):
         from_text(row[name])
-    return (
-        row | {name: float(line[name] or "nan") for name in _NUMBERS} | {"seed": int(row["seed"])}
-    )
+    if not (row["version"] and row["method"] and float(row["seed"]).is_integer()):
+        raise ValueError("it lacks a version, a method or a whole seed")
+    numbers = {name: float(line[name] or "nan") for name in _NUMBERS}
+    return row | numbers | {"seed": int(float(row["seed"]))}
 
 
 def _read_rows(path: Path) -> list[_Row]:
@@ -68,7 +69,8 @@ def _read_rows(path: Path) -> list[_Row]:
                 f"{path} has rows of format version {version}, and this clear_nb reads version "
                 f"{_VERSION}. Upgrade clear_nb."
             )
-        if missing or not any(line.values()) or line["version"] == "version":
+        blank = not any(str(value or "").strip() for value in line.values())
+        if missing or blank or version == "version":
             continue  # blank, or the header of a second file joined to the first
         try:
             if None in line or None in line.values():

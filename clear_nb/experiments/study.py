@@ -19,7 +19,7 @@ from .._files import PathLike, claim
 from .._workers import Crew
 from ..errors import UserError
 from ._cells import Cell, Recipe, _resolve
-from ._jobs import Job, describe, pack_method
+from ._jobs import Job, describe, method_files, pack_method
 from ._provenance import _hardware
 from ._slurm import require_slurm, run_on_slurm
 from ._study_file import Study, read_study
@@ -129,8 +129,12 @@ def run_study(
     if dry_run:
         return
     if slurm is not None:
-        require_slurm(slurm)
-    work = [Job(c, out, table, device, study.imports, pack_method(c.method)) for c in todo]
+        require_slurm(slurm, out)
+    code = {
+        name: (study.imports + method_files(name), pack_method(name))
+        for name in {cell.method for cell in todo}
+    }
+    work = [Job(cell, out, table, device, *code[cell.method]) for cell in todo]
     with claim(out, "study", 1, {}):
         for folder in (out / "logs", table.parent):
             folder.mkdir(parents=True, exist_ok=True)
