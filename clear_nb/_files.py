@@ -33,9 +33,8 @@ def write_atomically(path: Path, content: bytes) -> None:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise OSError(
-            error.errno, error.strerror, str(path)
-        ) from error  # a full disk names no file
+        # A full disk names no file.
+        raise OSError(error.errno, error.strerror, str(path)) from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -111,4 +110,9 @@ def claim(folder: Path, kind: str, version: int, request: Mapping[str, Any]) -> 
         for partial in folder.glob(".*.*.partial"):  # what a killed writer left
             if (pid := partial.name.split(".")[-2]).isdecimal() and not psutil.pid_exists(int(pid)):
                 partial.unlink(missing_ok=True)
-        yield
+        try:
+            yield
+        except OSError as error:
+            if error.errno and error.filename is None:  # say which disk is full
+                error.filename = str(folder)
+            raise

@@ -49,12 +49,26 @@ def _pairs(texts: list[str] | None) -> dict[str, str]:
     for text in texts or []:
         if "=" not in text:
             raise UserError(f"Expected KEY=VALUE, not {text!r}.")
-    return dict(text.split("=", 1) for text in texts or [])
+    pairs = (text.split("=", 1) for text in texts or [])
+    return {key.strip(): value.strip() for key, value in pairs}
 
 
 def _show(facts: Mapping[str, Any]) -> None:
     for name, value in facts.items():
         print(f"{name:<20}{value:.3f}" if isinstance(value, float) else f"{name:<20}{value}")
+
+# %% ../nbs/plumbing/cli.ipynb #3576b17c
+@_app.callback()
+def _before_any_command(
+    imports: Annotated[
+        list[str] | None,
+        Option("--import", metavar="FILE.py", help="A file or module that registers your method."),
+    ] = None,
+) -> None:
+    if imports:
+        from clear_nb.experiments._study_file import import_all
+
+        import_all(imports)
 
 # %% ../nbs/plumbing/cli.ipynb #654fd167
 @_app.command("make-data")
@@ -236,10 +250,16 @@ def _train(
     policy: Annotated[bool, Option(help="Also train a policy.")] = True,
 ) -> None:
     """Train a representation, and a policy on it."""
+    from clear_nb.data.store import load_dataset
     from clear_nb.experiments.pipeline import train
 
+    try:
+        dataset = load_dataset(data)
+    except UserError as error:
+        advice = " Give that option to `clear-nb import`, and train on the folder that it writes."
+        raise UserError(f"{error}{advice * (' --' in str(error))}") from error
     options: dict[str, Any] = {"preset": preset, "seed": seed, "device": device, "policy": policy}
-    run = train(data, method, out=out, settings=_pairs(settings), **options)
+    run = train(dataset, method, out=out, settings=_pairs(settings), **options)
     print(f"Trained {run.method} in {out}. Score it with `clear-nb evaluate`.")
 
 
@@ -307,14 +327,20 @@ def _demo(
 def _study(
     file: Annotated[Path, Argument(help="A study's TOML file.")],
     out: _Out,
-    jobs: _Jobs = None,
+    jobs: Annotated[
+        int | None, Option(min=1, help="Runs at once. Default: every core, or 1 on a GPU.")
+    ] = None,
     device: _Device = "auto",
     slurm: Annotated[bool, Option("--slurm", help="Submit the runs to Slurm.")] = False,
     slurm_set: Annotated[
         list[str] | None, Option(metavar="KEY=VALUE", help="A Slurm option. Implies --slurm.")
     ] = None,
-    results: Annotated[Path | None, Option(help="Also keep the rows in this CSV file.")] = None,
-    dry_run: Annotated[bool, Option("--dry-run", help="List the runs, and start none.")] = False,
+    results: Annotated[
+        Path | None, Option(help="Keep the rows in this CSV file. Default: OUT/results.csv.")
+    ] = None,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Say what is left and its cost, and start nothing.")
+    ] = False,
 ) -> None:
     """Train and score a grid of runs, and write its tables."""
     from clear_nb.experiments.study import run_study
@@ -360,4 +386,6 @@ def main(arguments: list[str] | None = None) -> None:
         except (UserError, OSError) as error:
             full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             fix = ". Make room, and repeat the command to resume." if full else ""
+            if str(error).startswith("Unknown method"):
+                fix = " For your own, put `--import FILE.py` before the command."
             sys.exit(f"Error: {error}{fix}")

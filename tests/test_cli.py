@@ -8,10 +8,14 @@ import time
 from pathlib import Path
 
 import pytest
+import typer
 from filelock import FileLock
 from PIL import Image
 
 import clear_nb
+from clear_nb.cli import _app
+from clear_nb.experiments.report import _MEASURES
+from clear_nb.experiments.settings import _BUILT_IN, _METHODS
 
 
 def test_from_data_to_metrics(cli, tmp_path):
@@ -37,6 +41,10 @@ def test_from_data_to_metrics(cli, tmp_path):
         ("make-data cheetah-run --episodes 0 --out OUT", "at least 1"),
         ("make-data cheetah-run --size 3 --out OUT", "from 16 to 512"),
         ("make-data cheetah-run --preset tiny --seed 5 --out DATA", "seed is 0 there and 5 here"),
+        ("make-data cheetah-run --episodes 1000000000 --out OUT", "limit of 100,000"),
+        ("--import absent.py train DATA --out OUT", "absent.py does not exist"),
+        ("import DATA --out OUT", "a clear_nb dataset already"),
+        ("export DATA --out OUT", "not a clear_nb run"),
         ("info OUT", "does not exist"),
         ("evaluate DATA", "not a clear_nb run"),
         ("train DATA --method clearer --out OUT", "Unknown method"),
@@ -55,6 +63,46 @@ def test_a_mistake_gives_one_message_and_writes_nothing(cli, data, tmp_path, com
     status, _ = cli(*(places.get(word, word) for word in command.split()))
     assert status.startswith("Error: ") and message in status
     assert not places["OUT"].exists() and len(clear_nb.load_dataset(data.path)) == 4
+
+
+MINE = """
+import clear_nb
+
+
+class Brightness(clear_nb.Method):
+    feature_size = 3
+
+    def step(self, memory, action, frame):
+        return frame.float().mean((1, 2)), None
+
+
+clear_nb.register_method("from-a-file", Brightness)
+"""
+
+
+def test_a_users_method_is_imported_from_a_file(cli, episodes, tmp_path, quick_figures):
+    data = clear_nb.write_dataset(episodes(5, 5), tmp_path / "data")
+    (file := tmp_path / "ma méthode.py").write_text(MINE)
+    train = "train", data.path, "--method", "from-a-file", "--preset", "tiny", "--no-policy"
+    assert cli("--import", file, *train, "--out", tmp_path / "run")[0] == 0
+
+    del _METHODS["from-a-file"]  # as in a new process
+    assert "`--import FILE.py`" in cli("evaluate", tmp_path / "run")[0]
+    file = file.rename(tmp_path / "moved.py")
+    assert cli("--import", file, "evaluate", tmp_path / "run")[0] == 0
+
+
+def test_the_reference_names_every_command_option_method_and_metric():
+    cells = json.loads((Path(__file__).parents[1] / "nbs/reference/cli.ipynb").read_bytes())
+    page = "".join(line for cell in cells["cells"] for line in cell["source"])
+    group = typer.main.get_command(_app)
+    options = [
+        (p.secondary_opts or p.opts)[0] for c in [group, *group.commands.values()] for p in c.params
+    ]
+    options = [option for option in options if option.startswith("--")]
+    named = set(re.findall(r"`([\w-]+)", page))
+    wanted = {*group.commands, *options, *_BUILT_IN, *_MEASURES} - {"--no-full-quality"}
+    assert wanted - named == set()
 
 
 def test_the_demo_reports_and_then_reuses_its_work(cli, tmp_path):

@@ -205,6 +205,9 @@ FORMATS = {  # the name that it is given, its fields beyond frames and actions, 
     "lerobot-v3.0-image": ("LeRobot v3.0", "rewards states", {}),
 }
 
+VARIATIONS = {"vd4rl_split", "npy_folders", "with_next", "laom", "minari-hdf5-dict-v0"}
+VARIATIONS |= {"npz_each", "lerobot-v2.1-image", "lerobot-v3.0-video"}  # only read, to save time
+
 
 @pytest.fixture
 def foreign(tmp_path):
@@ -248,7 +251,7 @@ def test_every_format_gives_the_same_transitions(name, foreign):
 
 
 @pytest.mark.filterwarnings("ignore:The data has no rewards")
-@pytest.mark.parametrize("name", {source: name for name, (source, _, _) in FORMATS.items()}.values())
+@pytest.mark.parametrize("name", sorted(FORMATS.keys() - VARIATIONS))
 def test_every_format_trains_and_reports(name, foreign, cli, tmp_path, quick_figures):
     source, fields, options = FORMATS[name]
     path, data, run = foreign(name), tmp_path / "data", tmp_path / "<i>run"
@@ -340,10 +343,25 @@ def test_what_the_files_do_not_say_is_asked_for(tmp_path, cli):
         assert not clear_nb.load_dataset(path, **options)[0].terminated
 
 
-def test_dreamers_keys_alone_settle_nothing(tmp_path):
-    np.savez(tmp_path / "a.npz", **dreamer_rows(truth(0)) | {"action": truth(0)["actions"]})
-    with pytest.raises(UserError, match="--alignment"):
-        clear_nb.load_dataset(tmp_path)
+@pytest.mark.parametrize("rows", [dreamer_rows, shard_rows])
+def test_familiar_keys_and_names_settle_nothing(rows, tmp_path, cli):
+    """Other libraries keep these keys, and store the action that leaves each frame."""
+    one = truth(0)
+    leaving = {"action": one["actions"], "reward": one["rewards"]}
+    np.savez(tmp_path / "20210101T000000_1_5.npz", **rows(one) | leaving)
+    status, _ = cli("train", tmp_path, "--out", tmp_path / "run")
+    assert "--alignment" in status and "clear-nb import" in status
+    [episode] = clear_nb.load_dataset(tmp_path, alignment="leaving")
+    assert np.array_equal(episode.actions, one["actions"][:-1])
+    with pytest.raises(UserError, match="Unknown option for load_dataset 'align'"):
+        clear_nb.load_dataset(tmp_path, align="leaving")
+
+
+def test_a_stack_may_have_its_channels_last(tmp_path):
+    rows = dreamer_rows(truth(0, 12, 12))
+    stacks = np.concatenate([0 * rows["image"], 0 * rows["image"], rows["image"]], -1)
+    np.savez(tmp_path / "a.npz", **rows | {"image": stacks})
+    assert np.array_equal(clear_nb.load_dataset(tmp_path)[0].frames, rows["image"])
 
 
 def test_no_transition_spans_an_absent_shard(foreign):

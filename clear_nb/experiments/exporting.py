@@ -104,18 +104,27 @@ class _Policy(_Program):
         return self.centre + self.radius * unit, torch.cat([memory, unit], 1)
 
 # %% ../../nbs/plumbing/exporting.ipynb #7acc41cc
-def _check(method: Method, name: str) -> None:
+def _follows(method: Method) -> bool:
     stepper, (frames, actions) = _Stepper(method), _examples(method, 5)
     packed, memory, actions[0] = torch.zeros(2, stepper.size), None, 0
     for frame, action in zip(frames, actions, strict=True):
         wanted, memory = method.step(memory, action, frame)
-        if same := stepper.pack(wanted, memory).shape[1] == wanted.shape[1] + stepper.size:
-            features, packed = stepper(frame, action, packed)
-        if not same or not torch.allclose(features, wanted.float(), atol=1e-4):
-            raise UserError(
-                f"Cannot export {name!r}. Its step must be deterministic, and its memory a tensor "
-                "or a tuple of tensors that keep their shapes, with the batch first."
-            )
+        features, packed = stepper(frame, action, packed)
+        if not torch.allclose(features, wanted.float(), atol=1e-4):
+            return False
+    return True
+
+
+def _check(method: Method, name: str) -> None:
+    refusal = UserError(
+        f"Cannot export {name!r}. Its step must be deterministic, and its memory a tensor "
+        "or a tuple of tensors that keep their shapes, with the batch first."
+    )
+    try:
+        if not _follows(method):
+            raise refusal
+    except (RuntimeError, AttributeError, TypeError) as error:  # the memory did not fit
+        raise refusal from error
 
 
 def _traced(program: _Program) -> bytes:

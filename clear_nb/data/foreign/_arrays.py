@@ -11,6 +11,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from clear_nb.data.foreign._columns import (
     Column,
     hdf5_columns,
@@ -26,7 +28,6 @@ from ._fields import NAMES, Source, Table
 from ...errors import UserError
 
 # %% ../../../nbs/plumbing/import_arrays.ipynb #a458b56c
-_EPISODE_NAME = re.compile(r"\d{8}T\d{6}-\w+-\d+|\w+_\d+_\d+")
 _CHUNK_NAME = re.compile(r"[^-]+-([^-]+)-([^-]+)-(\d+)")
 _NOT_STATE = {alias for aliases in NAMES.values() for alias in aliases} | {"logprob"}
 
@@ -38,17 +39,22 @@ def _kind(path: Path, columns: Mapping[str, Column]) -> str:
         return "plain arrays"
     if "stepid" in columns or ("is_first" in columns and _is_chunk(path)):
         return "DreamerV3 chunks"
-    action = columns["action"]
-    if not _EPISODE_NAME.fullmatch(path.stem) and (
-        action.dtype.kind not in "buif" or not action.rows or action.read(0, 1).any()
-    ):
-        return "plain arrays"
     drq = "observation" in columns and "is_first" not in columns
     return "DrQ-v2 episodes" if drq else "Dreamer or V-D4RL episodes"
 
 
 def _is_chunk(path: Path) -> bool:
     return bool(re.match(r"\d{8}T\d{6}", path.stem) and _CHUNK_NAME.fullmatch(path.stem))
+
+
+def _begins_still(columns: Mapping[str, Column]) -> bool:
+    """Whether the first episode to begin here does so with a zero action."""
+    action, types, rows = columns["action"], columns.get("step_type"), [0]
+    if any(one and (one.dtype.kind not in "buif" or not one.rows) for one in (action, types)):
+        return False
+    if types:  # a shard may begin inside an episode
+        rows = np.nonzero(types.read(0, min(types.rows, action.rows, 4096)) == 0)[0].tolist()
+    return not any(action.read(row, row + 1).any() for row in rows[:1])
 
 
 def _table(path: Path, columns: Mapping[str, Column]) -> Table:
@@ -69,7 +75,8 @@ def _table(path: Path, columns: Mapping[str, Column]) -> Table:
         if key not in _NOT_STATE and not key.startswith("log_") and column.dtype.kind == "f"
         if len(column.shape) in (1, 2) and column.rows == columns["action"].rows
     ]
-    return Table(where, columns, "arriving", states, stacked=True)
+    alignment = "arriving" if _begins_still(columns) else None
+    return Table(where, columns, alignment, states, stacked=True)
 
 # %% ../../../nbs/plumbing/import_arrays.ipynb #71e91ecc
 def _chains(files: Sequence[Path]) -> Iterator[tuple[Path, bool]]:

@@ -143,8 +143,9 @@ def _hdf5_column(path: Path, dataset: Any) -> Column:
         if not first <= start <= stop <= first + len(held):
             row = max(1, math.prod(dataset.shape[1:]) * dataset.dtype.itemsize)
             band = max(1, min((dataset.chunks or [1])[0], 8 * _BLOCK_BYTES // row))
+            held = np.zeros(0)  # let go of the last band first
             held, first = dataset[start : math.ceil(stop / band) * band], start
-        return held[start - first : stop - first]
+        return held[start - first : stop - first].copy()
 
     return Column(path, dataset.shape or (), dataset.dtype, fetch)
 

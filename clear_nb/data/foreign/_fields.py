@@ -90,7 +90,7 @@ def channels_first(shape: Sequence[int], stacked: bool = False) -> bool | None:
     for sizes in [(3,), (1, 4)]:
         if shape[2] in sizes or shape[0] in sizes:
             return shape[2] not in sizes
-    return True if stacked and shape[0] % 3 == 0 else None
+    return shape[0] < shape[2] if stacked and min(shape[0], shape[2]) % 3 == 0 else None
 
 
 def _missing(table: Table, what: str, fix: str) -> UserError:

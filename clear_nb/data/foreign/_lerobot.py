@@ -129,7 +129,6 @@ def open_lerobot(root: Path) -> Source | None:
                 f"{path} counts {expected} episodes, but {count} are listed. Copy it all again."
             )
 
-    files = [
-        one for name in ("meta", "data", "videos") for one in visible((root / name).rglob("*"))
-    ]
+    folders = (root / name for name in ("meta", "data", "videos", "images"))
+    files = [one for folder in folders for one in visible(folder.rglob("*"))]
     return Source(f"LeRobot {version}", [one for one in files if one.is_file()], tables)

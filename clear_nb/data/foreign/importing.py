@@ -32,7 +32,7 @@ from ._fields import Choices, Source
 from ._lerobot import open_lerobot
 from ._minari import open_minari
 from ..store import Dataset
-from ...errors import UserError
+from ...errors import UserError, require_choice
 from ...worlds.distractions import World, make_world
 from ...worlds.tasks import Simulator
 
@@ -173,6 +173,8 @@ def import_dataset(
 
 # %% ../../../nbs/plumbing/importing.ipynb #2041fc46
 def _load_foreign(path: Path, options: Mapping[str, Any]) -> Dataset:
+    for name in options:
+        require_choice("option for load_dataset", name, list(asdict(Choices())))
     choices, source = Choices(**options), _recognise(path.resolve())
     fingerprint = _fingerprint(source)
     digest = hashlib.sha256(json.dumps([fingerprint, asdict(choices)], sort_keys=True).encode())
