@@ -1,7 +1,5 @@
 """Storing, generating and sampling episodes."""
 
-import json
-import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -40,14 +38,6 @@ def test_a_failed_write_is_unfinished_and_can_be_repeated(episodes, tmp_path):
     with pytest.raises(UserError, match="unfinished"):
         clear_nb.load_dataset(tmp_path)
     assert clear_nb.write_dataset(episodes(3, 4), tmp_path).lengths.tolist() == [3, 4]
-
-
-def test_a_later_format_is_refused(data, tmp_path):
-    copy = shutil.copytree(data.path, tmp_path / "copy")
-    manifest = json.loads((copy / "dataset.json").read_text())
-    (copy / "dataset.json").write_text(json.dumps(manifest | {"version": 2}))
-    with pytest.raises(UserError, match="version 2.*Upgrade"):
-        clear_nb.load_dataset(copy)
 
 
 def test_short_episodes_are_counted_aloud(episodes, tmp_path):

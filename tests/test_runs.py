@@ -9,6 +9,7 @@ import torch
 
 import clear_nb
 from clear_nb import UserError
+from clear_nb._checkpoints import load_tree
 from clear_nb.agents.td3bc import TD3BCConfig, Transitions
 from clear_nb.data._scenery import load_world
 from clear_nb.evaluation.rollouts import DistractedEnv, returns_together, rollout
@@ -39,13 +40,49 @@ def test_own_data_trains_and_acts_in_its_own_units(episodes, tmp_path):
     assert not (tmp_path / "state").exists()
 
 
-def test_without_rewards_only_the_representation_trains(episodes, tmp_path):
+@pytest.mark.parametrize("method", ["clear", "bc"])
+def test_without_rewards_the_policy_clones(method, episodes, tmp_path, quick_figures, recwarn):
     data = clear_nb.write_dataset(episodes(8, 8, rewards=False), tmp_path / "data")
-    with pytest.warns(UserWarning, match="no rewards"):
-        run = clear_nb.train(data, preset="tiny", out=tmp_path / "run")
-    assert run.encode(data[0].frames, data[0].actions).shape == (9, 20)
-    with pytest.raises(UserError, match="rewards"):
-        run.policy()
+    run = clear_nb.train(data, method, preset="tiny", out=tmp_path / "run")
+    assert any("no rewards" in str(one.message) for one in recwarn) == (method == "clear")
+    assert run.settings.policy.alpha == 0 and 10 <= run.policy().act(data[0].frames[0])[0] <= 20
+    assert "only\nclones" in clear_nb.write_report(run).read_text()
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda weight: weight * torch.nan, "loss term 'fragile' became nan before update 4"),
+        (lambda weight: (weight - weight.detach()).sqrt(), "'weight' became NaN .* at update 4"),
+    ],
+)
+def test_a_non_finite_loss_keeps_the_last_checkpoint(spoil, message, data, tmp_path, monkeypatch):
+    class Fragile(clear_nb.Method):
+        feature_size = 1
+
+        def __init__(self, spec, config):
+            super().__init__(spec, config)
+            self.weight = torch.nn.Parameter(torch.ones(()))
+
+        def objectives(self, batch, update):
+            fragile = spoil(self.weight) if update == 3 else self.weight
+            yield clear_nb.Objective({"sound": self.weight**2, "fragile": fragile})
+
+    clear_nb.register_method("fragile", Fragile)
+    monkeypatch.setattr("clear_nb.training.loop._CHECKPOINT_SECONDS", 0)
+    with pytest.raises(UserError, match=message):
+        clear_nb.train(data, "fragile", preset="tiny", out=tmp_path)
+    kept = load_tree(tmp_path / "representation.safetensors")
+    assert kept["update"] == 3 and 0 < kept["weights"]["weight"] < 1
+
+
+def test_other_settings_are_refused_and_change_nothing(run, data):
+    before = (run.path / "representation.safetensors").read_bytes()
+    with pytest.raises(UserError, match="settings.training.batch is 4 there and 5 here"):
+        clear_nb.train(data, preset="tiny", out=run.path, settings={"training.batch": 5})
+    with pytest.raises(UserError, match="method is 'clear' there and 'rssm' here"):
+        clear_nb.train(data, "rssm", preset="tiny", out=run.path)
+    assert (run.path / "representation.safetensors").read_bytes() == before
 
 
 def test_a_policy_can_be_added_later(run, data, tmp_path):
@@ -63,7 +100,12 @@ def test_deleting_a_checkpoint_drops_what_came_from_it(data, tmp_path):
     (tmp_path / "representation.safetensors").unlink()
     run = clear_nb.train(data, "clear-invdyn", preset="tiny", seed=1, out=tmp_path, policy=False)
     assert not (tmp_path / "features.safetensors").exists()
-    assert set(clear_nb.evaluate(run)) == {"state_r2", "state_mse", "distractor_r2"}
+    assert set(clear_nb.evaluate(run)) == {
+        "state_r2",
+        "state_mse",
+        "distractor_r2",
+        "feature_shift",
+    }
 
 
 def test_a_run_follows_its_data(run, data, episodes, tmp_path):

@@ -1,0 +1,80 @@
+"""Files that release 0.1.0 wrote. Every later release must open them: never make them again."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from safetensors import safe_open
+from safetensors.numpy import load_file, save_file
+
+import clear_nb
+from clear_nb import UserError
+from clear_nb.data._scenery import load_world
+from clear_nb.experiments.bench import _stored, bench_table
+
+STORED = Path(__file__).parent / "stored"
+
+
+@pytest.fixture
+def home(tmp_path):
+    shutil.unpack_archive(STORED / "data-and-run-1.zip", tmp_path)
+    return tmp_path
+
+
+def open_everything(home):
+    run = clear_nb.load_run(home / "run", "cpu")
+    return run.dataset(), run.policy(), load_world(run.path), clear_nb.evaluate(run)
+
+
+def test_a_stored_dataset_and_run_give_what_they_gave(home):
+    expected = json.loads((home / "expected.json").read_text())
+    data, policy, world, metrics = open_everything(home)
+    run, episode = clear_nb.load_run(home / "run", "cpu"), data[1]
+    sums = {name: np.sum(getattr(episode, name), dtype=float) for name in expected["sums"]}
+    assert sums == pytest.approx(expected["sums"]) and data.path == home / "data"
+    assert (world.task, len(world.clips), metrics) == ("cartpole-swingup", 1, expected["metrics"])
+    found = {
+        "features": run.encode(episode.frames, episode.actions)[-1],
+        "mask": run.separate(episode.frames, episode.actions).mask[-1, 0],
+        "actions": [policy.act(frame) for frame in episode.frames],
+    }
+    for name, values in found.items():
+        np.testing.assert_allclose(values, expected[name], atol=1e-4, err_msg=name)
+
+
+def test_a_stored_benchmark_is_read_and_a_later_one_refused(tmp_path):
+    table = bench_table(_stored(STORED / "bench-1.json"))
+    assert table.loc["TD3+BC update", "ours"] == "18.8 ms"
+    later = json.loads((STORED / "bench-1.json").read_text()) | {"version": 2}
+    (tmp_path / "later.json").write_text(json.dumps(later))
+    with pytest.raises(UserError, match="later.json.*version"):
+        _stored(tmp_path / "later.json")
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["data/dataset.json", "run/run.json", "run/policy.safetensors", "run/world.safetensors"],
+)
+def test_a_later_version_is_refused(name, home):
+    if (path := home / name).suffix == ".json":
+        path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    else:
+        arrays = {key: value.copy() for key, value in load_file(path).items()}
+        save_file(arrays, path, safe_open(path, "np").metadata() | {"version": "2"})
+    with pytest.raises(UserError, match=f"{path.name} has format version 2.*Upgrade"):
+        open_everything(home)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [f"data/{name}" for name in ("dataset.json", "index.json", "frames.bin", "agent_mask.bin")]
+    + [f"run/{name}.json" for name in ("run", "provenance", "metrics")]
+    + [f"run/{name}.safetensors" for name in ("representation", "policy", "world")],
+)
+def test_a_half_copied_file_is_named(name, home):
+    whole = (path := home / name).read_bytes()
+    path.write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(UserError, match=f"{path.name}.*Copy it again"):
+        open_everything(home)
