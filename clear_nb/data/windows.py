@@ -88,7 +88,9 @@ class Windows:
         home = self.device if self._resident else "cpu"
         self._firsts = torch.tensor(np.concatenate(firsts), device=home)
         self._offsets = torch.arange(length, device=home)
-        self._send = Prefetcher(self.device) if self.device.type == "cuda" else None
+        self._send = (
+            Prefetcher(self.device) if self.device.type == "cuda" and not self._resident else None
+        )
 
     def __call__(self) -> Batch:
         picks = torch.randint(len(self._firsts), (self.batch, 1), device=self._firsts.device)
@@ -96,6 +98,6 @@ class Windows:
         where: Any = rows if self._resident else rows.numpy()
         frames, *others = self._columns
         parts = [torch.as_tensor(x) for x in (frames[where], *(c[where[:, :-1]] for c in others))]
-        if self._send and not self._resident:
+        if self._send:
             parts = self._send(parts)
         return Batch(*(part.to(self.device) for part in parts))

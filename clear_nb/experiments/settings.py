@@ -10,6 +10,7 @@ __all__ = ['TrainingConfig', 'PolicyConfig', 'EvaluationConfig', 'Settings', 're
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
+from functools import cache
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field, PositiveInt, TypeAdapter, ValidationError
@@ -154,13 +155,18 @@ def _sections(method: str) -> dict[str, type[Any]]:
     return {"model": method_class(method).Config} | rest
 
 
+@cache
+def _adapter(config: type[Any]) -> TypeAdapter[list[Any]]:
+    """A bare dataclass would refuse our configuration, and a list of them takes it."""
+    return TypeAdapter(list[config], config=ConfigDict(allow_inf_nan=False))  # type: ignore[valid-type]
+
+
 def build_settings(method: str, values: Mapping[str, Mapping[str, Any]]) -> Settings:
     """Validate nested values, such as a stored run's."""
     built = {}
     for section, config in _sections(method).items():
-        adapter = TypeAdapter(list[config], config=ConfigDict(allow_inf_nan=False))  # type: ignore[valid-type]
         try:
-            [built[section]] = adapter.validate_python([values[section]])
+            [built[section]] = _adapter(config).validate_python([values[section]])
         except ValidationError as error:
             first = error.errors()[0]
             key = ".".join([section, *map(str, first["loc"][1:2])])
