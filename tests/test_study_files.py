@@ -165,7 +165,7 @@ def test_a_claim_is_judged_by_its_parts(results):
         "same": "cannot be told from noise",
         "reversed": "fails",
         "within 30": "holds",
-        "missing": "not run yet",
+        "missing": "not run yet in full",
         "unplanned": "holds where tested",
     }
 

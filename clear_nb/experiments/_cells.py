@@ -85,7 +85,7 @@ class Recipe:
 
     def make(self, out: Path) -> Dataset:
         """Render the dataset into a study's folder, on every core, unless it is there."""
-        options = {
+        options: dict[str, Any] = {
             k: self.resolved.get(k) for k in ("seed", "quality", "episodes", "size", "clips")
         }
         options |= {"preset": self.preset, "jobs": 1 if self.preset == "tiny" else None}

@@ -13,6 +13,8 @@ import pandas as pd
 
 from clear_nb.evaluation.statistics import (
     HOLDS,
+    NOISE,
+    NOT_RUN,
     VERDICTS,
     Estimate,
     difference,
@@ -46,7 +48,10 @@ def _label(first: Runs, second: Runs) -> tuple[str, str]:
 # %% ../../nbs/plumbing/claims.ipynb #e2408964
 def part(estimate: Estimate, threshold: float = 0, decimals: int = 2) -> dict[str, str]:
     """One line of a claim's table: is the true value above `threshold`?"""
-    return {"ours [95%]": _interval(estimate, decimals), "verdict": verdict(estimate, threshold)}
+    line = {"ours [95%]": _interval(estimate, decimals), "verdict": verdict(estimate, threshold)}
+    if line["verdict"] == NOISE:
+        line["leans"] = "for" if estimate.value > threshold else "against"
+    return line
 
 
 class Ledger:
@@ -54,15 +59,15 @@ class Ledger:
 
     def __init__(self, rows: pd.DataFrame, paper: pd.DataFrame | None = None) -> None:
         self._rows, self._paper = rows, paper
-        self._claims: dict[str, tuple[list[str], int]] = {}
+        self._claims: dict[str, tuple[list[Mapping[str, str]], int]] = {}
 
     def record(
         self, claim: str, parts: Mapping[object, Mapping[str, str]], unplanned: int = 0
     ) -> pd.DataFrame:
         """Keep the `verdict` of each part, and return the parts as a table."""
-        self._claims[claim] = [line["verdict"] for line in parts.values()], unplanned
+        self._claims[claim] = list(parts.values()), unplanned
         lines = dict(parts) or {"no part is planned": {"verdict": joint_verdict([])}}
-        table = pd.DataFrame.from_dict(lines, orient="index")
+        table = pd.DataFrame.from_dict(lines, orient="index").astype(object).fillna("–")
         return table.loc[:, (table != "–").any()]
 
     def _compare(self, pair: Sequence[Runs], margin: float) -> dict[str, str] | None:
@@ -89,10 +94,15 @@ class Ledger:
     def summary(self) -> pd.DataFrame:
         """Each claim's verdict, and how many of its parts had each."""
         titles, lines = ("hold", "fail", "in the noise", "not run", "not planned"), {}
-        for claim, (verdicts, unplanned) in self._claims.items():
+        for claim, (judged, unplanned) in self._claims.items():
+            verdicts = [line["verdict"] for line in judged]
+            leans = [line["leans"] for line in judged if "leans" in line]
             counts = zip([*map(verdicts.count, VERDICTS), unplanned], titles, strict=True)
             parts = ", ".join(f"{title}: {count}" for count, title in counts if count)
             whole = joint_verdict(verdicts)
+            whole += " in full" if whole == NOT_RUN and len(set(verdicts)) > 1 else ""
             whole += " where tested" if whole == HOLDS and unplanned else ""
             lines[claim] = {"verdict": whole, "parts": parts}
-        return pd.DataFrame.from_dict(lines, orient="index")
+            lines[claim]["leaning for it"] = f"{leans.count('for')} of {len(leans)}" * bool(leans)
+        table = pd.DataFrame.from_dict(lines, orient="index")
+        return table.loc[:, (table != "").any()]

@@ -277,7 +277,8 @@ def read_study(file: PathLike) -> Study:
         parsed = _parse(Path(file).resolve())
         grids = [_validate(values) for values in parsed.grids]
         axes = [(g.tasks, g.distractions, g.methods, g.seeds, g.clips or [4]) for g in grids]
-        if (count := sum(math.prod(map(len, each)) for each in axes)) > MAX_RUNS:
+        sizes = [math.prod(len(axis) for axis in each) for each in axes]
+        if (count := sum(sizes)) > MAX_RUNS:
             raise UserError(f"It asks for {count:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
         import_all(parsed.imports)
         if taken := sorted(parsed.variants.keys() & _METHODS.keys()):

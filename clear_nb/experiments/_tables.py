@@ -79,7 +79,8 @@ def _plus_minus(mean: float, error: float, decimals: int) -> str:
 
 
 def _entry(runs: pd.DataFrame, measure: str) -> str:
-    values, states = runs[measure].dropna(), set(runs["status"])
+    values: Any = runs[measure].dropna()
+    states = set(runs["status"])
     if values.empty:
         return "–" if "current" in states else "stale" if "stale" in states else "not run"
     seeds = f"{len(values)}" + f" of {len(runs)}" * (len(values) < len(runs))
@@ -162,9 +163,9 @@ def interval_table(found: dict[str, dict[str, Any]]) -> pd.DataFrame:
     """What `across_cells` found, as text."""
 
     def text(name: str, value: Any) -> str:
-        return (
-            _interval(value, 1 + name.startswith("P")) if isinstance(value, tuple) else str(value)
-        )
+        if isinstance(value, Estimate):
+            return _interval(value, decimals=2 if name.startswith("P") else 1)
+        return str(value)
 
     lines = {variant: {k: text(k, v) for k, v in line.items()} for variant, line in found.items()}
     return pd.DataFrame(list(lines.values()), list(lines)).fillna("")
@@ -223,5 +224,5 @@ def interval_figure(found: dict[str, dict[str, Any]]) -> Figure | None:
     figure.axes[0].plot(beside, range(len(names)), "|", color="0.15", markersize=9, label=there)
     figure.legend(loc="outside upper center")
     axis.axvline(0.5, color="0.7", zorder=0)
-    axis.set(xlim=(-0.05, 1.05))
+    axis.set(xlim=(-0.05, 1.05), ylim=(len(names) - 0.5, -0.5))
     return figure
