@@ -96,12 +96,11 @@ def test_the_reference_names_every_command_option_method_and_metric():
     cells = json.loads((Path(__file__).parents[1] / "nbs/reference/cli.ipynb").read_bytes())
     page = "".join(line for cell in cells["cells"] for line in cell["source"])
     group = typer.main.get_command(_app)
-    options = [
-        (p.secondary_opts or p.opts)[0] for c in [group, *group.commands.values()] for p in c.params
-    ]
+    params = [p for command in [group, *group.commands.values()] for p in command.params]
+    options = [(p.secondary_opts if p.default is True else p.opts)[0] for p in params]
     options = [option for option in options if option.startswith("--")]
     named = set(re.findall(r"`([\w-]+)", page))
-    wanted = {*group.commands, *options, *_BUILT_IN, *_MEASURES} - {"--no-full-quality"}
+    wanted = {*group.commands, *options, *_BUILT_IN, *_MEASURES}
     assert wanted - named == set()
 
 

@@ -473,6 +473,21 @@ def test_lerobots_metadata_is_checked(changes, message, foreign):
 
 
 @pytest.mark.parametrize(
+    ("name", "file", "old", "new"),
+    [
+        ("minari-parquet-box-v0", "data/metadata.json", '"parquet"', '"zarr"'),
+        ("minari-parquet-box-v0", "data/metadata.json", '"action_space": "', '"action_space": "?'),
+        ("lerobot-v2.1-image", "meta/episodes.jsonl", '"length": 6', '"length": null'),
+    ],
+)
+def test_bad_metadata_is_blamed_and_not_the_file_that_it_describes(name, file, old, new, foreign):
+    path = (folder := foreign(name)) / file
+    path.write_text(path.read_text().replace(old, new))
+    with pytest.raises(UserError, match=path.name):
+        clear_nb.load_dataset(folder)
+
+
+@pytest.mark.parametrize(
     ("shape", "message"),
     [
         ((3, 50_000, 50_000, 3), "limit of 2048 a side"),

@@ -68,6 +68,17 @@ def test_a_later_version_is_refused(name, home):
 
 
 @pytest.mark.parametrize(
+    "changes",
+    [{"lengths": [20.0, 20]}, {"lengths": None}, {"terminated": []}, {"columns": {"frames": {}}}],
+)
+def test_an_edited_index_is_named(changes, home):
+    path = home / "data" / "index.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    with pytest.raises(UserError, match="index.json is damaged"):
+        clear_nb.load_dataset(path.parent)
+
+
+@pytest.mark.parametrize(
     "name",
     [f"data/{name}" for name in ("dataset.json", "index.json", "frames.bin", "agent_mask.bin")]
     + [f"run/{name}.json" for name in ("run", "provenance", "metrics")]

@@ -46,14 +46,20 @@ def read_index(folder: Path) -> dict[str, Any]:
     """The folder's index, which is empty until the first commit."""
     if not (path := folder / "index.json").exists():
         return {}
-    index = read_json(path)
-    if not isinstance(index, dict) or {"columns", "lengths", "terminated"} - index.keys():
+    index: dict[str, Any] = read_json(path)
+    try:
+        sizes = [*index["lengths"], *(n for one in index["columns"].values() for n in one["shape"])]
+        sound = all(type(n) is int and n > 0 for n in sizes)
+        sound &= len(index["terminated"]) == len(index["lengths"])
+    except (KeyError, TypeError, AttributeError):
+        sound = False
+    if not sound:
         raise UserError(f"{path} is damaged. Copy it again, or make the dataset in a new folder.")
     return index
 
 
 def _size(rows: int, layout: dict[str, Any]) -> int:
-    return rows * int(np.prod(layout["shape"])) * np.dtype(layout["dtype"]).itemsize
+    return int(rows * int(np.prod(layout["shape"])) * np.dtype(layout["dtype"]).itemsize)
 
 
 def check_column(path: Path, rows: int, layout: dict[str, Any]) -> None:

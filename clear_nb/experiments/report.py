@@ -117,7 +117,7 @@ def _why_not(name: str, run: Run, data: Dataset) -> str:
         return "the data has one episode, so none is held out"
     if name.startswith("mask") and data.columns[column].any():
         return "the method has no mask"
-    return f"nothing varies in the data's {column.replace('_', ' ')}"
+    return f"nothing varies in the data's {str(column).replace('_', ' ')}"
 
 
 def _left_out(run: Run, data: Dataset, metrics: Mapping[str, float]) -> dict[str, list[str]]:

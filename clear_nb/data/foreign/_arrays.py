@@ -87,8 +87,8 @@ def _chains(files: Sequence[Path]) -> Iterator[tuple[Path, bool]]:
     successors = {path.stem.split("-")[2] for path in chunks.values()}
     for name in sorted(chunks, key=lambda name: (name in successors, chunks[name])):
         follows = False
-        while path := chunks.pop(name, None):
-            yield path, follows
+        while name in chunks:
+            yield (path := chunks.pop(name)), follows
             name, follows = path.stem.split("-")[2], True
 
 

@@ -125,9 +125,12 @@ def open_npy(path: Path) -> Column:
 
 
 def open_npz(path: Path) -> dict[str, Column]:
+    def kept(member: IO[bytes]) -> Callable[[], AbstractContextManager[IO[bytes]]]:
+        return lambda: nullcontext(member)
+
     with reading(path), zipfile.ZipFile(path) as archive:  # its open members outlive it
         return {
-            one.filename[:-4]: _npy(path, one.file_size, partial(nullcontext, archive.open(one)))
+            one.filename[:-4]: _npy(path, one.file_size, kept(archive.open(one)))
             for one in archive.infolist()
             if one.filename.endswith(".npy")
         }

@@ -63,7 +63,8 @@ def _records(root: Path, packed: bool) -> Iterator[dict[str, Any]]:
             ).to_pylist()
     else:
         with reading(path := root / "meta" / "episodes.jsonl"):
-            yield from map(json.loads, filter(bytes.strip, path.read_bytes().splitlines()))
+            for record in map(json.loads, filter(bytes.strip, path.read_bytes().splitlines())):
+                yield {key: int(record[key]) for key in ("episode_index", "length")}
 
 
 def _place(root: Path, info: dict[str, Any], record: dict[str, Any], camera: str = "") -> Path:

@@ -25,6 +25,7 @@ from clear_nb.data.foreign._columns import (
     visible,
 )
 from ._fields import Source, Table
+from ...errors import require_choice
 from ...worlds.tasks import Array
 
 # %% ../../../nbs/plumbing/import_minari.ipynb #f2461606
@@ -70,18 +71,20 @@ def _leaves(path: Path, key: str, array: Any, space: Any) -> Iterator[tuple[str,
     yield key, in_memory(path, values if key.startswith("observations") else values[:-1])
 
 
-def _arrow_columns(folder: Path, metadata: dict[str, Any]) -> dict[str, Column]:
-    path, columns = folder / f"part-0.{metadata['data_format']}", {}
+def _arrow_columns(folder: Path, kind: str, spaces: dict[str, Any]) -> dict[str, Column]:
+    path, columns = folder / f"part-0.{kind}", dict[str, Column]()
     reader = extra("pyarrow.parquet" if path.suffix == ".parquet" else "pyarrow.feather")
     keys = ["observations", "actions", "rewards", "terminations", "truncations"]
     with reading(path), path.open("rb") as file:
         table = reader.read_table(file, columns=keys)
         for key in keys:
-            space = json.loads(metadata.get(f"{key[:-1]}_space", "{}"))
-            columns.update(_leaves(path, key, table[key].combine_chunks(), space))
+            columns.update(_leaves(path, key, table[key].combine_chunks(), spaces.get(key, {})))
     return columns
 
 # %% ../../../nbs/plumbing/import_minari.ipynb #68b87eaf
+_KINDS = ("hdf5", "arrow", "parquet")
+
+
 def open_minari(path: Path) -> Source | None:
     places = [path.parent] if path.name == "main_data.hdf5" else [path, path / "data"]
     if not (found := [place for place in places if (place / "metadata.json").is_file()]):
@@ -92,12 +95,15 @@ def open_minari(path: Path) -> Source | None:
         if "data_format" not in metadata and not hdf5.exists():
             return None
         kind, count = metadata.get("data_format", "hdf5"), int(metadata["total_episodes"])
+        require_choice(f"data_format in {folder / 'metadata.json'}:", kind, _KINDS)
+        names = ("observation", "action")
+        spaces = {f"{name}s": json.loads(metadata.get(f"{name}_space", "{}")) for name in names}
 
     def tables() -> Iterator[Table]:
         file = open_hdf5(hdf5) if kind == "hdf5" else None
         for number in range(count):
             if file is None:
-                columns = _arrow_columns(folder / str(number), metadata)
+                columns = _arrow_columns(folder / str(number), kind, spaces)
             else:
                 with reading(hdf5):
                     columns = hdf5_columns(hdf5, file[f"episode_{number}"])

@@ -48,7 +48,8 @@ def resized(block: Array, height: int, width: int) -> Array:
     if block.shape[1:3] == (height, width):
         return block
     images = (Image.fromarray(np.ascontiguousarray(one)) for one in block)
-    return np.stack([one.resize((width, height), Image.Resampling.BILINEAR) for one in images])
+    scaled = (one.resize((width, height), Image.Resampling.BILINEAR) for one in images)
+    return np.stack([np.asarray(one) for one in scaled])
 
 
 def to_rgb(block: Array, pixel_range: tuple[float, float] | None) -> Array:

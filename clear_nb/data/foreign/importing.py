@@ -77,7 +77,9 @@ def _episodes(source: Source, choices: Choices) -> tuple[Episode, Iterator[Episo
     """The first episode, and then all of them."""
     episodes = convert(source, choices)
     if (first := next(episodes, None)) is None:
-        raise UserError(f"{source.files[0].parent} holds no episode with two frames or more.")
+        raise UserError(
+            f"{os.path.commonpath(source.files)} holds no episode with two frames or more."
+        )
     return first, chain([first], episodes)
 
 
