@@ -28,6 +28,21 @@ website:
       - {section: "6. Training", contents: nbs/course/06*}
       - {section: "7. Offline RL", contents: nbs/course/07*}
       - {section: "8. What did it learn?", contents: nbs/course/08*}
+      - {section: "9. The ablation", contents: nbs/course/09*}
+      - {section: "10. The comparison", contents: nbs/course/10*}
+      - section: Baselines
+        contents:
+          - nbs/baselines/00_overview.ipynb
+          - nbs/baselines/00b_rewards.ipynb
+          - nbs/baselines/0[1-9]*
+          - nbs/baselines/1*
+      - section: How-to
+        contents:
+          - nbs/howto/own_data.ipynb
+          - nbs/howto/own_videos.ipynb
+          - nbs/howto/own_method.ipynb
+          - nbs/howto/cluster.ipynb
+          - nbs/howto/troubleshooting.ipynb
       - section: Appendix
         contents:
           - nbs/appendix/sac.ipynb
@@ -40,6 +55,7 @@ website:
           - nbs/reference/performance.ipynb
           - nbs/reference/cli.ipynb
           - nbs/reference/api.ipynb
+          - nbs/reference/studies.ipynb
           - nbs/reference/formats.ipynb
           - nbs/reference/notation.ipynb
           - nbs/reference/equations.ipynb

@@ -150,13 +150,13 @@ def method_class(name: str) -> type[Method]:
     return _METHODS[name][0]
 
 # %% ../../nbs/plumbing/settings.ipynb #0f4d92dc
-def _sections(method: str) -> dict[str, type[Any]]:
+def _sections(method: str) -> dict[str, Any]:
     rest = {"training": TrainingConfig, "policy": PolicyConfig, "evaluation": EvaluationConfig}
     return {"model": method_class(method).Config} | rest
 
 
 @cache
-def _adapter(config: type[Any]) -> TypeAdapter[list[Any]]:
+def _adapter(config: Any) -> TypeAdapter[list[Any]]:
     """A bare dataclass would refuse our configuration, and a list of them takes it."""
     return TypeAdapter(list[config], config=ConfigDict(allow_inf_nan=False))  # type: ignore[valid-type]
 

@@ -51,8 +51,8 @@ class Dino(Method):
 
     def __init__(self, spec: Spec, config: DinoConfig) -> None:
         super().__init__(spec, config)
-        self.transformer: Any = _pretrained(config.weights)
-        self.feature_size = 3 * self.transformer.config.hidden_size
+        transformer: Any = _pretrained(config.weights)
+        self.transformer, self.feature_size = transformer, 3 * transformer.config.hidden_size
         self.register_buffer("mean", torch.tensor([0.485, 0.456, 0.406]).view(3, 1, 1))
         self.register_buffer("std", torch.tensor([0.229, 0.224, 0.225]).view(3, 1, 1))
 

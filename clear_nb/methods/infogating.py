@@ -42,7 +42,7 @@ class _UNet(nn.Module):
         flat = widths[-1] * math.prod(self.sizes[-1])
         self.bottom = mlp(flat, 128, 128, flat, activation=nn.ReLU)
         self.last = nn.Conv2d(widths[0], 3, 1)
-        nn.init.ones_(self.last.bias)  # start open: a shut gate passes no gradient
+        nn.init.ones_(self.last.get_parameter("bias"))  # start open: a shut gate passes no gradient
 
     def forward(self, pixels: Tensor) -> Tensor:
         image, earlier = pixels.movedim(-1, 1), []

@@ -124,7 +124,7 @@ class FrameStack(Method):
     def _encode(self, frames: Tensor, reach: int) -> Tensor:
         parts = stack_along(frames).flatten(0, 1).split(256)
         features = torch.cat([self.embed(centred(random_shift(part, reach))) for part in parts])
-        return features.unflatten(0, frames.shape[:2])
+        return features.view(*frames.shape[:2], -1)
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
         return self._encode(frames, 0)
