@@ -8,7 +8,7 @@ __all__ = ['PathLike', 'write_atomically', 'write_json', 'read_json', 'require_v
 # %% ../nbs/plumbing/files.ipynb #422838fa
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from operator import index
 from pathlib import Path
@@ -23,12 +23,12 @@ from .errors import UserError
 PathLike = str | os.PathLike[str]
 
 
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace `path` with `content` in one step."""
+def write_atomically(path: Path, content: bytes | Iterable[bytes]) -> None:
+    """Replace `path` with `content`, which may come in pieces, in one step."""
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(content)
+            file.writelines([content] if isinstance(content, bytes) else content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

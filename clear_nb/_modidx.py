@@ -126,6 +126,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                      'clear_nb.data.store.Dataset.__len__': ('course/store.html#dataset.__len__', 'clear_nb/data/store.py'),
                                      'clear_nb.data.store.Dataset.__repr__': ( 'course/store.html#dataset.__repr__',
                                                                                'clear_nb/data/store.py'),
+                                     'clear_nb.data.store.Dataset._some_rows': ( 'course/store.html#dataset._some_rows',
+                                                                                 'clear_nb/data/store.py'),
                                      'clear_nb.data.store.Dataset.returns': ('course/store.html#dataset.returns', 'clear_nb/data/store.py'),
                                      'clear_nb.data.store.Dataset.rows': ('course/store.html#dataset.rows', 'clear_nb/data/store.py'),
                                      'clear_nb.data.store._map_column': ('course/store.html#_map_column', 'clear_nb/data/store.py'),

@@ -75,12 +75,13 @@ def attempt(command, out, **trouble):
 def contents(folder):
     """Every file's content, hidden ones too, but for timings and provenance."""
     found = {}
-    for path in sorted(set(folder.iterdir()) - {folder / ".lock", folder / "provenance.json"}):
+    varying = {folder / name for name in (".lock", "provenance.json", "features.json")}
+    for path in sorted(set(folder.iterdir()) - varying):
         if path.name == "world.safetensors":  # its header's keys come in any order
             found[path.name] = sorted(path.read_bytes())
         elif path.suffix == ".safetensors":
             tree = load_tree(path)
-            tensors = tree.pop("weights", None) or {"features": tree.pop("features")}
+            tensors = tree.pop("weights")
             found[path.name] = tree | {k: v.numpy().tobytes() for k, v in tensors.items()}
             del found[path.name]["seconds"]
         else:

@@ -118,7 +118,8 @@ def test_each_check_catches_its_fault(faulty, check, message, toy, tmp_path):
 def test_the_recorded_update_is_the_plain_one(name, toy, tmp_path):
     trial = testing._Trial(name, toy, tmp_path)
     model, schedule = trial.build().train(), Schedule(warm_up=0)
-    draw, recorded = trial.batches(model), GraphUpdate(copy.deepcopy(model), schedule)
+    draw = model.batches(toy, 4, 2, CPU)  # recording a longer window is slow
+    recorded = GraphUpdate(copy.deepcopy(model), schedule)
     recorded.rate.fill_(schedule.rate(0))
     graph, names = recorded.record(draw(), 0)
     batch = draw()
@@ -128,6 +129,15 @@ def test_the_recorded_update_is_the_plain_one(name, toy, tmp_path):
     state = [tensor.detach() for tensor in recorded.state()]
     terms = dict(zip(names, graph(*state, recorded.rate, *batch), strict=True))
     torch.testing.assert_close(terms, plain, rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_an_update_runs_in_bfloat16_with_float32_losses(name, toy):
+    model = build(name, Windows(toy, 4, 2), **{"model.stay_in_patches": False})  # as on a GPU
+    step = Update(model, Schedule())
+    step.bfloat16 = True
+    terms = step(model.batches(toy, 4, 2, CPU)(), 0).values()
+    assert all(term.dtype == torch.float32 and term.isfinite() for term in terms)
 
 
 @pytest.mark.parametrize("name", REWARDED)
@@ -251,6 +261,6 @@ def test_random_convolutions_give_the_policy_other_views(data, tmp_path, monkeyp
     )
     settings = {"model.random_convolution": 1}
     run = clear_nb.train(data, preset="tiny", out=tmp_path, settings=settings)
-    plain = run.policy()._actor.standardise(cached_features(run, data))
+    plain = run.policy()._actor.standardise(torch.tensor(cached_features(run, data)))
     drawn = torch.cat([batch.features for batch in batches])
     assert 0.1 < (drawn[:, None] == plain).all(-1).any(-1).float().mean() < 0.4  # one view in four

@@ -99,7 +99,7 @@ def test_deleting_a_checkpoint_drops_what_came_from_it(data, tmp_path):
     )
     (tmp_path / "representation.safetensors").unlink()
     run = clear_nb.train(data, "clear-invdyn", preset="tiny", seed=1, out=tmp_path, policy=False)
-    assert not (tmp_path / "features.safetensors").exists()
+    assert not (tmp_path / "features.npy").exists()
     assert set(clear_nb.evaluate(run)) == {
         "state_r2",
         "state_mse",
@@ -137,6 +137,14 @@ def test_episodes_played_together_score_as_they_do_alone(run):
     alone = [rollout(run.policy(), env, seed)[1].sum() for seed, env in enumerate(envs)]
     assert returns_together(run.policy(), envs, range(3)) == pytest.approx(alone, rel=1e-3)
     assert len(set(alone)) == 3
+
+
+def test_a_truncated_feature_cache_is_named(data, tmp_path):
+    run = clear_nb.train(data, "state", preset="tiny", out=tmp_path)
+    path = tmp_path / "features.npy"
+    path.write_bytes(path.read_bytes()[:-8])
+    with pytest.raises(clear_nb.UserError, match="features.npy is damaged"):
+        cached_features(run, data)
 
 
 def test_cached_features_are_each_episodes_own(episodes, tmp_path):

@@ -23,7 +23,7 @@ class _Critic(nn.Module):
     def forward(self, state: Tensor, action: Tensor) -> Tensor:
         hidden = F.linear(state, self.for_state) + F.linear(action, self.for_action, self.bias)
         hidden = self.norm(self.middle(self.norm(hidden).relu_())).relu_()
-        return torch.mv(hidden, self.last.weight[0]) + self.last.bias
+        return torch.mv(hidden.float(), self.last.weight[0]) + self.last.bias
 
 
 class TwinCritic(nn.Module):

@@ -69,6 +69,10 @@ class Dataset(Sequence[Episode]):
         """The row numbers of all the frames of these episodes."""
         return np.concatenate([np.arange(self.starts[i], self.starts[i + 1]) for i in episodes])
 
+    def _some_rows(self, episodes: Iterable[int]) -> Array:
+        """Evenly spaced `rows`, few enough for their features to fit in memory."""
+        return (rows := self.rows(episodes))[:: 1 + len(rows) // 250_000]
+
     def returns(self) -> Array:
         """Each episode's total reward."""
         if "rewards" not in self.columns:

@@ -31,7 +31,8 @@ def _r_squared(truth: Array, guess: Array) -> Array:
 # %% ../../nbs/course/08a_probes.ipynb #9c2ceec8
 def probe(data: Dataset, features: Array, column: str) -> tuple[Array, Array]:
     """The truth and the probe's guess for `states` or `distractors`, on the held-out episodes."""
-    fitted, scored, truth = data.rows(data.training), data.rows(data.held_out), data.columns[column]
+    fitted, scored = data._some_rows(data.training), data._some_rows(data.held_out)
+    truth = data.columns[column]
     return truth[scored], _regress(features[fitted], truth[fitted], features[scored])
 
 

@@ -139,7 +139,7 @@ def _traced(program: _Program) -> bytes:
 
 # %% ../../nbs/plumbing/exporting.ipynb #347b1e53
 def _transitions(run: Run, data: Dataset) -> dict[str, Array]:
-    features, ends = cached_features(run, data).numpy(), np.cumsum(data.lengths) - 1
+    features, ends = cached_features(run, data), np.cumsum(data.lengths) - 1
     rows = np.delete(np.arange(data.starts[-1]), data.starts[1:] - 1)
     arrays = {"observations": features[rows], "next_observations": features[rows + 1]}
     arrays |= {k: data.columns[k][rows] for k in ("actions", "rewards") if k in data.columns}

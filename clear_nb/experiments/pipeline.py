@@ -6,18 +6,20 @@
 __all__ = ['cached_features', 'train']
 
 # %% ../../nbs/course/06d_pipeline.ipynb #3fe7695f
+import io
+import tempfile
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
-from itertools import groupby
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
-from .._checkpoints import load_tree, save_tree
-from .._files import PathLike, claim, write_atomically
+from .._files import PathLike, claim, write_atomically, write_json
 from ..agents.td3bc import TD3BC, Transitions
 from ..data._scenery import WORLD_FILE
 from ..data.store import Dataset, load_dataset
@@ -29,52 +31,51 @@ from .settings import Settings, method_class, resolve_settings
 from ..methods.base import Method, ModelConfig
 from ..plots import _png, curve_figure
 from ..training.loop import choose_device, fit
+from ..worlds.tasks import Array
 
 # %% ../../nbs/course/06d_pipeline.ipynb #3baf9c4a
 @torch.no_grad()
-def _encode_all(run: Run, data: Dataset, augmented: bool = False) -> torch.Tensor:
+def _encode_all(run: Run, data: Dataset, augmented: bool = False) -> Iterator[torch.Tensor]:
+    """The features of all the frames, a few episodes at a time."""
     model = run.model
     encode = model.encode_augmented if augmented else model.encode
-    features, filled = torch.empty(int(data.starts[-1]), model.feature_size), 0
     for length, alike in groupby(range(len(data)), key=lambda index: data.lengths[index]):
         episodes, size = list(alike), (length + 1) * data.columns["frames"][0].size
         for group in torch.tensor(episodes).split(max(1, 20_000_000 // int(size))):
             inputs = [run._inputs(getattr(data[i], model.observes), data[i].actions) for i in group]
             seen, actions = map(torch.cat, zip(*inputs, strict=True))
-            part = encode(seen, actions).flatten(0, 1)
-            features[filled : filled + len(part)] = part
-            filled += len(part)
-    return features
+            yield encode(seen, actions).flatten(0, 1).float().cpu()
 
 
-def cached_features(run: Run, data: Dataset) -> torch.Tensor:
-    """(frames, D) features of the run's own dataset, in the order of its rows."""
-    if not (path := run.path / "features.safetensors").exists():
-        began, encoded = time.monotonic(), _encode_all(run, data)
-        save_tree(path, {"features": encoded, "seconds": time.monotonic() - began})
-        return encoded
-    features: torch.Tensor = load_tree(path)["features"]
-    return features
+def cached_features(run: Run, data: Dataset) -> Array:
+    """(frames, D) features of the run's own dataset, in the order of its rows. Read-only."""
+    if not (path := run.path / "features.npy").exists():
+        began, shape = time.monotonic(), (int(data.starts[-1]), run.model.feature_size)
+        layout = {"descr": "<f4", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(header := io.BytesIO(), layout)
+        parts = (part.numpy().tobytes() for part in _encode_all(run, data))
+        write_atomically(path, chain([header.getvalue()], parts))
+        write_json(run.path / "features.json", {"seconds": time.monotonic() - began})
+    try:
+        return np.asarray(np.load(path, mmap_mode="r"))
+    except (ValueError, EOFError) as error:
+        raise UserError(f"{path} is damaged. Delete it, and it will be made again.") from error
 
 # %% ../../nbs/course/06d_pipeline.ipynb #d7261f4b
 def _train_policy(run: Run, data: Dataset) -> None:
-    config, features, views = (
-        run.settings.policy,
-        cached_features(run, data),
-        run.model.extra_views(),
-    )
+    config, features = run.settings.policy, cached_features(run, data)
     torch.manual_seed(run.seed)
-    agent = TD3BC(features.shape[1], run._spec.action_size, config)
-    agent.calibrate(features[data.rows(data.training)])
-    if views:
-        features = torch.cat([features, *(_encode_all(run, data, True) for _ in range(views))])
-    transitions = Transitions(
-        data, features.sub_(agent.centre).div_(agent.scale).to(run.device), config
-    )
-    checkpoint, label = run.path / "policy.safetensors", f"{run.method}: policy"
-    fit(
-        agent.to(run.device), transitions, config, seed=run.seed, checkpoint=checkpoint, label=label
-    )
+    agent = TD3BC(size := features.shape[1], run._spec.action_size, config)
+    agent.calibrate(torch.from_numpy(features[data._some_rows(data.training)]))
+    plain = (torch.tensor(features[row : row + 4096]) for row in range(0, len(features), 4096))
+    views = [_encode_all(run, data, augmented=True) for _ in range(run.model.extra_views())]
+    with tempfile.TemporaryFile(dir=run.path) as file:
+        file.writelines(agent.standardise(part).numpy().tobytes() for part in chain(plain, *views))
+        file.flush()
+        table = torch.from_numpy(np.memmap(file, np.float32).reshape(-1, size)).to(run.device)
+        batches, label = Transitions(data, table, config), f"{run.method}: policy"
+        agent, checkpoint = agent.to(run.device), run.path / "policy.safetensors"
+        fit(agent, batches, config, seed=run.seed, checkpoint=checkpoint, label=label)
 
 
 def _save_curves(run: Run, stage: str) -> None:

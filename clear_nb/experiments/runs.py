@@ -116,8 +116,10 @@ class Run:
 
     def seconds(self) -> float:
         """The time spent on updates and on encoding the dataset. Evaluation is left out."""
-        paths = [self.path / f"{stage}.safetensors" for stage in (*_STAGES, "features")]
-        return sum(load_tree(path).get("seconds", 0.0) for path in paths if path.exists())
+        paths = [self.path / f"{stage}.safetensors" for stage in _STAGES]
+        notes = [load_tree(path) for path in paths if path.exists()]
+        notes += map(read_json, self.path.glob("features.json"))
+        return float(sum(note["seconds"] for note in notes))
 
     def policy(self) -> Policy:
         """A new policy, ready for an episode."""

@@ -61,7 +61,7 @@ def _representation_scores(run: Run, place: PathLike | None) -> dict[str, float]
         return parts.mask if parts else None
 
     data = run.dataset(place)
-    return probe_scores(data, cached_features(run, data).numpy()) | mask_scores(data, mask_of)
+    return probe_scores(data, cached_features(run, data)) | mask_scores(data, mask_of)
 
 
 def _short_hash(value: Any) -> str:
@@ -96,7 +96,9 @@ def _shift(run: Run, data: Dataset) -> float:
             stage.camera.simulator.reset(seed)  # the scenery belongs to the trajectory
             encoded[-1].append(run.encode(np.stack([stage.draw(p).pixels for p in poses]), actions))
     first, second = map(np.concatenate, zip(*encoded, strict=True))
-    return feature_shift(first, second, cached_features(run, data).numpy())
+    return feature_shift(
+        first, second, cached_features(run, data)[data._some_rows(range(len(data)))]
+    )
 
 # %% ../../nbs/plumbing/scoring.ipynb #9ded7c40
 def _unseen_world(home: World, videos: PathLike | None) -> World:
