@@ -48,7 +48,7 @@ for name in (name for name in STEPS if not log[name]["done"]):
         subprocess.run([sys.executable, *STEPS[name]], timeout=deadline - start, check=True)
         log[name]["done"] = True
     except subprocess.TimeoutExpired:
-        sys.exit(f"Time is up during {name!r}. Repeat the command to carry on.")
+        sys.exit(f"Time is up during {name!r}. Repeat the command, or raise --minutes.")
     except subprocess.CalledProcessError:
         sys.exit(f"The step {name!r} failed.")
     finally:

@@ -59,7 +59,8 @@ class InfoPower(RewardMethod):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        return {"model.state_kl_weight": 1}
+        quick = {"model.bound": "nce", "model.action_variance": 1, "model.budget": 20}
+        return {"model.state_kl_weight": 1} | (quick if preset == "quick" else {})
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         model = [p for p in self.parameters() if p is not self.log_multiplier]
