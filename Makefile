@@ -4,7 +4,7 @@ BIN := .venv/bin
 READY := .venv/ready
 NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb nbs/*/*.ipynb))
 
-.PHONY: demo test docs lab setup export outputs results datasets bench gpu
+.PHONY: demo test docs lab setup export outputs results studies datasets bench gpu
 
 demo: setup
 	$(BIN)/clear-nb demo $(ARGS)
@@ -40,6 +40,9 @@ outputs: setup
 
 results: setup
 	$(BIN)/python tools/results.py $(ARGS)
+
+studies: setup
+	$(BIN)/clear-nb study studies/course/all.toml --out runs/course --results results/studies.csv $(ARGS)
 
 datasets: setup
 	$(BIN)/python tools/datasets.py $(ARGS)
