@@ -72,7 +72,7 @@ def test_only_drqs_critic_moves_the_encoder_and_only_the_critic_has_a_target(dat
     model, steps = build("drqv2", data)
     critic, actor = model.objectives(steps, 0)
     assert reached(model, critic.total()) == {"encoder", "critic"}
-    assert "encoder" not in reached(model, actor.total())
+    assert reached(model, actor.total()) - {"critic"} == {"trunk", "actor"}
     assert {name for name, _ in model.named_children() if "slow" in name} == {"slow_critic"}
 
 
@@ -83,7 +83,7 @@ def test_drqs_noise_falls_to_a_tenth_and_its_clamp_passes_gradients(data):
         step(steps, update)
         levels.append(model.noise.item())
     assert levels == pytest.approx([0.7, 0.4, 0.1, 0.1])
-    model.actor = torch.nn.Identity()
+    model.actor = model.trunk = torch.nn.Identity()
     (action := model._noisy(mean := torch.full((64, 6), 2.0, requires_grad=True))).sum().backward()
     assert torch.allclose(action, torch.ones(())) and (mean.grad == 1).all()
 

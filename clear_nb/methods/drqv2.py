@@ -38,15 +38,15 @@ class DrQConfig(StackConfig):
     noise_updates: PositiveInt = 2500  # the action noise falls from 1 to 0.1 over this many
 
 
-def _trunk(config: DrQConfig) -> nn.Sequential:
-    size = config.trunk_size
-    return nn.Sequential(nn.Linear(config.embedding_size, size), nn.LayerNorm(size), nn.Tanh())
+def _trunk(inputs: int, size: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, size), nn.LayerNorm(size), nn.Tanh())
 
 
 class _Critic(nn.Module):
-    def __init__(self, actions: int, config: DrQConfig) -> None:
+    def __init__(self, inputs: int, actions: int, config: DrQConfig) -> None:
         super().__init__()
-        self.trunk, shape = _trunk(config), (config.critic_width, config.critic_layer_norm)
+        self.trunk = _trunk(inputs, config.trunk_size)
+        shape = (config.critic_width, config.critic_layer_norm)
         self.twins = TwinCritic(config.trunk_size, actions, *shape)
 
     def forward(self, features: Tensor, action: Tensor) -> Tensor:
@@ -64,8 +64,11 @@ class DrQ(FrameStack):
     def __init__(self, spec: Spec, config: DrQConfig) -> None:
         super().__init__(spec, config)
         sizes = (config.trunk_size, config.actor_width, config.actor_width, spec.action_size)
-        self.actor = nn.Sequential(_trunk(config), mlp(*sizes, activation=nn.ReLU), nn.Tanh())
-        self.critic = _Critic(spec.action_size, config)
+        inputs = self.encoder.head.get_parameter("0.weight").shape[1]
+        self.encoder.head, self.feature_size = nn.Sequential(), config.trunk_size  # the bare map
+        self.trunk = _trunk(inputs, config.trunk_size)
+        self.actor = mlp(*sizes, activation=nn.ReLU).append(nn.Tanh())
+        self.critic = _Critic(inputs, spec.action_size, config)
         self.slow_critic = copy.deepcopy(self.critic).requires_grad_(False)
         self.register_buffer("noise", torch.ones(()))
 
@@ -87,21 +90,25 @@ class DrQ(FrameStack):
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         critic = [*self.critic.parameters(), *self.encoder.parameters()]
-        return {"critic": critic, "actor": list(self.actor.parameters())}
+        return {"critic": critic, "actor": [*self.trunk.parameters(), *self.actor.parameters()]}
 
     def phase(self, update: int) -> int:
         return 0
 
+    def embed(self, pixels: Tensor) -> Tensor:
+        features: Tensor = self.trunk(self.encoder(pixels))
+        return features.float()
+
     def _noisy(self, features: Tensor) -> Tensor:
         """Clamped to [-1, 1], with the gradient passing as if it were not."""
-        mean: Tensor = self.actor(features).float()
+        mean: Tensor = self.actor(self.trunk(features)).float()
         action = mean + (self.noise * torch.randn_like(mean)).clamp(-0.3, 0.3)
         return action + (action.clamp(-1, 1) - action).detach()
 
     def objectives(self, batch: Steps, update: int) -> Iterator[Objective]:
-        config, features = self.config, self.embed(self.shifted(batch.features))
+        config, features = self.config, self.encoder(self.shifted(batch.features))
         with torch.no_grad():
-            later = self.embed(self.shifted(batch.later))
+            later = self.encoder(self.shifted(batch.later))
             value = self.slow_critic(later, self._noisy(later)).amin(0)
         error = self.critic(features, batch.action) - (batch.reward + batch.carry * value)
         yield Objective({"critic": error.square().mean(1).sum()}, trains="critic")
