@@ -66,7 +66,7 @@ def check_column(path: Path, rows: int, layout: dict[str, Any]) -> None:
     if not path.is_file() or path.stat().st_size != _size(rows, layout):
         raise UserError(f"{path} is missing or has the wrong size. Copy it again, in full.")
 
-# %% ../../nbs/plumbing/writer.ipynb #7021fad7
+# %% ../../nbs/plumbing/writer.ipynb #eabfbfe4
 class Writer:
     """Fills a folder that the caller has claimed. `source` is a hash of an import's files."""
 
@@ -117,6 +117,11 @@ class Writer:
         if self._source:
             self._index["source"] = self._source
         write_json(self._path, self._index)
+
+    def add(self, episode: Episode) -> None:
+        """Store one more episode at once, and leave the dataset unfinished."""
+        self._append(self.count, episode)
+        self._commit()
 
     def write(self, episodes: Iterable[Episode], first: int = 0) -> None:
         """Store `episodes`, numbered from `first`. Those already stored are only compared."""

@@ -149,7 +149,7 @@ def method_class(name: str) -> type[Method]:
     require_choice("method", name, _METHODS)
     return _METHODS[name][0]
 
-# %% ../../nbs/plumbing/settings.ipynb #0f4d92dc
+# %% ../../nbs/plumbing/settings.ipynb #6cbc197c
 def _sections(method: str) -> dict[str, Any]:
     rest = {"training": TrainingConfig, "policy": PolicyConfig, "evaluation": EvaluationConfig}
     return {"model": method_class(method).Config} | rest
@@ -161,10 +161,9 @@ def _adapter(config: Any) -> TypeAdapter[list[Any]]:
     return TypeAdapter(list[config], config=ConfigDict(allow_inf_nan=False))  # type: ignore[valid-type]
 
 
-def build_settings(method: str, values: Mapping[str, Mapping[str, Any]]) -> Settings:
-    """Validate nested values, such as a stored run's."""
+def _validated(sections: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:
     built = {}
-    for section, config in _sections(method).items():
+    for section, config in sections.items():
         try:
             [built[section]] = _adapter(config).validate_python([values[section]])
         except ValidationError as error:
@@ -172,7 +171,29 @@ def build_settings(method: str, values: Mapping[str, Mapping[str, Any]]) -> Sett
             key = ".".join([section, *map(str, first["loc"][1:2])])
             given = f"={first['input']!r}" if first["loc"][1:] else ""
             raise UserError(f"Bad setting {key}{given}: {first['msg']}.") from None
-    return Settings(**built)
+    return built
+
+
+def _changed(
+    method: str, sections: Mapping[str, Any], values: Mapping[str, Any], changes: Mapping[str, Any]
+) -> dict[str, Any]:
+    """A copy of the nested `values`, with `changes` such as `training.updates` made."""
+    values = {section: dict(values.get(section, {})) for section in sections}
+    known = [f"{name}.{f.name}" for name, config in sections.items() for f in fields(config)]
+    for key, value in changes.items():
+        if key not in known:
+            near = [k for k in known if k.endswith(f".{key}")]
+            near = near or get_close_matches(key, known, 2, 0.75)
+            hint = f"Did you mean {' or '.join(near)}?" if near else f"It has: {', '.join(known)}."
+            raise UserError(f"The method {method!r} has no setting {key!r}. {hint}")
+        section, name = key.split(".")
+        values[section][name] = None if str(value).lower() == "none" else value
+    return dict(values)
+
+# %% ../../nbs/plumbing/settings.ipynb #3afe228e
+def build_settings(method: str, values: Mapping[str, Mapping[str, Any]]) -> Settings:
+    """Validate nested values, such as a stored run's."""
+    return Settings(**_validated(_sections(method), values))
 
 
 def resolve_settings(
@@ -183,23 +204,10 @@ def resolve_settings(
 ) -> Settings:
     """The settings for a run on a dataset with this `origin`. Keys look like `training.updates`."""
     require_choice("preset", preset, _PRESETS)
-    values = {section: dict(_PRESETS[preset].get(section, {})) for section in _sections(method)}
-    values["model"] |= _weights(preset, origin or {})
-    known = [
-        f"{name}.{f.name}" for name, config in _sections(method).items() for f in fields(config)
-    ]
+    sections, values = _sections(method), _PRESETS[preset]
+    values = values | {"model": values.get("model", {}) | _weights(preset, origin or {})}
     kind, own = _METHODS[method]
-    for key, value in {**kind.defaults(preset, origin or {}), **own, **(changes or {})}.items():
-        if kind.acts and key.startswith("policy."):
-            raise UserError(
-                f"{method!r} has no policy stage. Set training.* or model.*, not {key}."
-            )
-        if key not in known:
-            near = [k for k in known if k.endswith(f".{key}")] or get_close_matches(
-                key, known, 2, 0.75
-            )
-            hint = f"Did you mean {' or '.join(near)}?" if near else f"It has: {', '.join(known)}."
-            raise UserError(f"The method {method!r} has no setting {key!r}. {hint}")
-        section, name = key.split(".")
-        values[section][name] = None if str(value).lower() == "none" else value
-    return build_settings(method, values)
+    changes = {**kind.defaults(preset, origin or {}), **own, **(changes or {})}
+    if kind.acts and (key := next((k for k in changes if k.startswith("policy.")), None)):
+        raise UserError(f"{method!r} has no policy stage. Set training.* or model.*, not {key}.")
+    return build_settings(method, _changed(method, sections, values, changes))
