@@ -6,7 +6,7 @@ __version__ = "0.1.0"
 # %% auto #0
 __all__ = []
 
-# %% ../nbs/plumbing/package.ipynb #168dbed0
+# %% ../nbs/plumbing/package.ipynb #128c01e3
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -26,26 +26,32 @@ if TYPE_CHECKING:
     from clear_nb.experiments.scoring import evaluate as evaluate
     from clear_nb.experiments.settings import register_method as register_method
     from clear_nb.experiments.study import run_study as run_study
+    from clear_nb.experiments.transfer import Transfer as Transfer
+    from clear_nb.experiments.transfer import load_transfer as load_transfer
+    from clear_nb.experiments.transfer import transfer as transfer
     from clear_nb.methods.base import Method as Method
     from clear_nb.methods.base import Objective as Objective
 
-# %% ../nbs/plumbing/package.ipynb #ba745487
+# %% ../nbs/plumbing/package.ipynb #f9d02891
 _HOMES = {
     "Dataset": "data.store",
     "Episode": "data.episodes",
     "Method": "methods.base",
     "Objective": "methods.base",
     "Run": "experiments.runs",
+    "Transfer": "experiments.transfer",
     "UserError": "errors",
     "evaluate": "experiments.scoring",
     "export_run": "experiments.exporting",
     "import_dataset": "data.foreign.importing",
     "load_dataset": "data.store",
     "load_run": "experiments.runs",
+    "load_transfer": "experiments.transfer",
     "make_dataset": "data.generate",
     "register_method": "experiments.settings",
     "run_study": "experiments.study",
     "train": "experiments.pipeline",
+    "transfer": "experiments.transfer",
     "write_dataset": "data.store",
     "write_report": "experiments.report",
 }

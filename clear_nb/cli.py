@@ -235,7 +235,7 @@ def _train_behaviour(
     paths = {name: out / f"{task}-{name}.safetensors" for name in targets}
     _show({name: path if path.exists() else "not reached" for name, path in paths.items()})
 
-# %% ../nbs/plumbing/cli.ipynb #e266e257
+# %% ../nbs/plumbing/cli.ipynb #ba0659d8
 @_app.command("train")
 def _train(
     data: _Data,
@@ -347,6 +347,31 @@ def _study(
 
     cluster = _pairs(slurm_set) if slurm or slurm_set else None
     run_study(file, out, jobs=jobs, device=device, slurm=cluster, results=results, dry_run=dry_run)
+
+
+@_app.command("transfer")
+def _transfer(
+    source: Annotated[str, Argument(help="The task to watch, such as finger-spin.")],
+    target: Annotated[str, Argument(help="The task to learn, such as cartpole-swingup.")],
+    out: _Out,
+    method: Annotated[
+        str, Option(help="diswm, dreamerv2, dv2-finetune, apv, curl or ted.")
+    ] = "diswm",
+    preset: _Preset = "quick",
+    seed: _Seed = 0,
+    device: _Device = "auto",
+    settings: _Set = None,
+    sources: Annotated[
+        Path | None, Option(help="Share the source's run in this folder. Default: OUT/sources.")
+    ] = None,
+) -> None:
+    """Learn from video of one task, then online on another."""
+    from clear_nb.experiments.transfer import transfer
+
+    options: dict[str, Any] = {"preset": preset, "seed": seed, "device": device, "sources": sources}
+    run = transfer(source, target, method, out=out, settings=_pairs(settings), **options)
+    print(json.dumps(run.metrics(), indent=1))
+    print(f"Report: {out / 'report.html'}", file=sys.stderr)
 
 
 @_app.command("bench")

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['DATA_DEFAULTS', 'as_text', 'from_text', 'Recipe', 'Cell']
 
-# %% ../../nbs/plumbing/cells.ipynb #4cb2b3eb
+# %% ../../nbs/plumbing/cells.ipynb #7206c27f
 import json
 import re
 from dataclasses import asdict, dataclass, field
@@ -16,6 +16,7 @@ from typing import Any
 from ..data.generate import _QUALITIES, _SCALES, _fingerprint, make_dataset
 from ..data.store import Dataset
 from ..errors import require_choice
+from ._transfer_settings import TransferSettings, resolve_transfer_settings
 from .scoring import _short_hash
 from .settings import Settings, resolve_settings
 from ..worlds.behaviour import load_behaviour
@@ -38,7 +39,7 @@ def _slug(*parts: object) -> str:
     """A folder's name that is safe anywhere, whatever the names in it."""
     return "_".join(re.sub(r"[^A-Za-z0-9]+", "-", str(part))[:40] for part in parts)
 
-# %% ../../nbs/plumbing/cells.ipynb #ee19d3a1
+# %% ../../nbs/plumbing/cells.ipynb #23e43009
 DATA_DEFAULTS: dict[str, Any] = {"seed": 0, "quality": "medium-expert"}
 _PICTURES = ("size", "clips", "footage")  # options that leave the trajectories as they are
 
@@ -59,8 +60,15 @@ class Recipe:
     videos: Path | None = field(default=None, compare=False)  # named in `options`, as `footage`
 
     @cached_property
+    def source(self) -> str | None:
+        """The source task, if this is a transfer."""
+        return from_text(self.options).get("source")
+
+    @cached_property
     def resolved(self) -> dict[str, Any]:
         require_choice("preset", self.preset, _SCALES)
+        if self.source:
+            return {"source": self.source, "task": self.task}
         values = asdict(_SCALES[self.preset]) | DATA_DEFAULTS | from_text(self.options)
         values |= {"task": self.task, "distraction": self.distraction}
         if self.distraction.endswith("video") and "footage" not in values:
@@ -92,7 +100,7 @@ class Recipe:
         place = out / "data" / self.name
         return make_dataset(self.task, self.distraction, out=place, videos=self.videos, **options)
 
-# %% ../../nbs/plumbing/cells.ipynb #0c7761bf
+# %% ../../nbs/plumbing/cells.ipynb #494b2f96
 @dataclass(frozen=True)
 class Cell:
     data: Recipe
@@ -114,9 +122,10 @@ class Cell:
         """As much of the recipe as the result depends on."""
         return self.data.undrawn() if self.method == "state" else self.data
 
-    def settings_hash(self, settings: Settings) -> str:
-        used = ("policy", "evaluation") if self.method == "state" else asdict(settings)
-        return _hash({name: asdict(getattr(settings, name)) for name in used})
+    def settings_hash(self, settings: Settings | TransferSettings) -> str:
+        values = asdict(settings)
+        used = ("policy", "evaluation") if self.method == "state" else values
+        return _hash({name: values[name] for name in used})
 
     @cached_property
     def key(self) -> dict[str, Any]:
@@ -137,5 +146,7 @@ class Cell:
         return f"{' '.join(filter(None, words))}, seed {self.seed}"
 
 
-def _resolve(method: str, changes: str, data: Recipe) -> Settings:
+def _resolve(method: str, changes: str, data: Recipe) -> Settings | TransferSettings:
+    if data.source:
+        return resolve_transfer_settings(method, data.preset, from_text(changes))
     return resolve_settings(method, data.preset, from_text(changes), data.resolved)

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['pack_method', 'method_files', 'describe', 'Job']
 
-# %% ../../nbs/plumbing/jobs.ipynb #eff66afe
+# %% ../../nbs/plumbing/jobs.ipynb #a8ec3153
 import gc
 import pickle
 import sys
@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 from joblib.externals.loky.backend.reduction import dumps
 
-from .._files import write_atomically
+from .._files import read_json, write_atomically
 from ..errors import UserError
 from ._cells import Cell, from_text
 from ._study_file import MODULE_PREFIX, import_all
@@ -26,6 +26,7 @@ from .results import _add_row
 from .runs import Run
 from .scoring import evaluate, result_row
 from .settings import _BUILT_IN, _METHODS
+from .transfer import transfer
 
 # %% ../../nbs/plumbing/jobs.ipynb #4270ed22
 def _for_testing(run: Run) -> Run:
@@ -35,7 +36,7 @@ def _for_testing(run: Run) -> Run:
     cached_features(run, run.dataset())
     return Run(run.path, "cpu")
 
-# %% ../../nbs/plumbing/jobs.ipynb #6dc4d950
+# %% ../../nbs/plumbing/jobs.ipynb #5721a34c
 def pack_method(name: str) -> bytes | None:
     return None if name in _BUILT_IN else bytes(dumps(_METHODS[name]))
 
@@ -62,6 +63,24 @@ class Job:
     @property
     def log(self) -> Path:
         return self.out / "logs" / f"{self.cell.name}.log"
+
+    def _transfer(self, source: str) -> None:
+        cell = self.cell
+        run = transfer(
+            source,
+            cell.data.task,
+            cell.method,
+            out=self.out / "runs" / cell.name,
+            preset=cell.data.preset,
+            seed=cell.seed,
+            device=self.device,
+            settings=from_text(cell.changes),
+            sources=self.out / "sources",
+        )
+        row = run.metrics() | read_json(run.path / "provenance.json") | cell.key
+        points = (f"{steps:.0f}:{mean:.1f}" for steps, mean in run.learning_curve().to_numpy())
+        row |= {"settings": cell.settings_hash(run.settings), "curve": " ".join(points)}
+        _add_row(self.results, row | {"variant": cell.variant})
 
     def _run(self) -> None:
         cell = self.cell
@@ -97,7 +116,7 @@ class Job:
         """Run, with all output in the log. A failure leaves its message beside the log."""
         with self.log.open("a", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
             try:
-                self._run()
+                self._transfer(source) if (source := self.cell.data.source) else self._run()
             except Exception as error:
                 traceback.print_exc()
                 write_atomically(self.log.with_suffix(".error"), describe(error).encode())

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['MAX_RUNS', 'MODULE_PREFIX', 'import_all', 'Study', 'read_study']
 
-# %% ../../nbs/plumbing/study_file.ipynb #e3cd9ce1
+# %% ../../nbs/plumbing/study_file.ipynb #cab96b98
 import hashlib
 import importlib
 import importlib.util
@@ -25,13 +25,14 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 from .._files import PathLike
 from ..errors import UserError, require_choice
 from ._cells import DATA_DEFAULTS, Cell, Recipe, _resolve, as_text
+from ._transfer_settings import AGENTS
 from .scoring import _short_hash
 from .settings import _METHODS
 from ..worlds._footage import _sources
 from ..worlds.distractions import DISTRACTIONS, make_world
 from ..worlds.tasks import TASKS, Simulator
 
-# %% ../../nbs/plumbing/study_file.ipynb #3b0e3979
+# %% ../../nbs/plumbing/study_file.ipynb #e1c113aa
 MAX_RUNS = 20_000
 _Seed = Annotated[int, Field(ge=0, lt=2**31)]
 
@@ -53,6 +54,7 @@ class _Grid(BaseModel):
     quality: str = DATA_DEFAULTS["quality"]
     episodes: PositiveInt | None = None
     size: PositiveInt | None = None
+    source: str | None = None
 
 
 _FILE_KEYS = ("version", "name", "paper", "include", "imports", "variants", "grid")
@@ -210,13 +212,25 @@ def _import_file(path: Path) -> None:
             del sys.modules[name]
             raise
 
-# %% ../../nbs/plumbing/study_file.ipynb #352cf7a1
+# %% ../../nbs/plumbing/study_file.ipynb #1300b1e1
 def _footage(videos: Path) -> str:
     files = [f for one in _sources(videos) for f in (one.glob("[!.]*") if one.is_dir() else [one])]
     return _short_hash(sorted((file.name, file.stat().st_size) for file in files))
 
 
+def _transfer_recipe(grid: _Grid, source: str, task: str) -> Recipe:
+    allowed = {"source", "tasks", "methods", "seeds", "preset", "settings"}
+    if stray := sorted(grid.model_fields_set - allowed):
+        raise UserError(f"A grid with a source is a transfer, and {stray[0]} does not apply to it.")
+    for name in (source, task):
+        Simulator(name)  # refuses an unknown task
+    return Recipe(task, "colors", grid.preset, as_text({"source": source}))
+
+
 def _recipes(grid: _Grid, task: str) -> Iterator[Recipe]:
+    if grid.source:
+        yield _transfer_recipe(grid, grid.source, task)
+        return
     if grid.quality != "random":
         require_choice("task", task, TASKS)
     elif task not in TASKS:
@@ -234,7 +248,11 @@ def _recipes(grid: _Grid, task: str) -> Iterator[Recipe]:
 
 
 def _cell(grid: _Grid, data: Recipe, name: str, variants: Mapping[str, Any]) -> Cell:
-    require_choice("method", name, [*_METHODS, *variants])
+    if name in AGENTS and name not in _METHODS and not data.source:
+        raise UserError(
+            f'{name!r} learns online. Give its grid a line like source = "finger-spin".'
+        )
+    require_choice("method", name, [*(AGENTS if data.source else _METHODS), *variants])
     own = dict(_flat(variants.get(name, {"method": name})))
     if not isinstance(method := own.pop("method", None), str):
         raise UserError(f'The variant {name!r} needs a line such as method = "clear".')
@@ -262,7 +280,7 @@ def _expand(grid: _Grid, variants: Mapping[str, Any]) -> Iterator[Cell]:
     cells = [_cell(grid, *pair, variants) for pair in product(recipes, grid.methods)]
     return (replace(cell, seed=seed) for seed, cell in product(grid.seeds, cells))
 
-# %% ../../nbs/plumbing/study_file.ipynb #318413a4
+# %% ../../nbs/plumbing/study_file.ipynb #53975277
 @dataclass(frozen=True)
 class Study:
     name: str
@@ -281,7 +299,7 @@ def read_study(file: PathLike) -> Study:
         if (count := sum(sizes)) > MAX_RUNS:
             raise UserError(f"It asks for {count:,} runs, and the limit is {MAX_RUNS:,}. Split it.")
         import_all(parsed.imports)
-        if taken := sorted(parsed.variants.keys() & _METHODS.keys()):
+        if taken := sorted(parsed.variants.keys() & {*_METHODS, *AGENTS}):
             raise UserError(f"The variant {taken[0]!r} has a method's name. Choose another.")
         cells: dict[tuple[Any, ...], Cell] = {}
         for cell in (cell for grid in grids for cell in _expand(grid, parsed.variants)):

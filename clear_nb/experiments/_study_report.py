@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['write_report']
 
-# %% ../../nbs/plumbing/study_report.ipynb #099c7962
+# %% ../../nbs/plumbing/study_report.ipynb #92cd2c03
 import base64
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -23,12 +23,13 @@ from clear_nb.experiments._tables import (
     cost_table,
     interval_figure,
     interval_table,
+    learning_figure,
     mean_table,
     seed_figure,
 )
 from ..plots import _png, use_style
 
-# %% ../../nbs/plumbing/study_report.ipynb #bb7144e7
+# %% ../../nbs/plumbing/study_report.ipynb #fc2f337c
 _ENTRIES = "Mean ± standard error over seeds, with the number of seeds in brackets."
 _HELD_OUT = "Scored on held-out episodes."
 _SCORE = "The return as a percentage of the mean return of TD3+BC on the true state."
@@ -87,6 +88,8 @@ def _sections(
             some = some[some.groupby("variant")[measure].transform("count") > 0]
         table = mean_table(some, measure, paper)
         figure = seed_figure(some, measure, paper) if measure in drawn else None
+        if measure == "return_mean":
+            figure = learning_figure(some) or figure
         yield _Section(measure, title, _caption(measure, table, episodes), table, figure)
         scored = rows[rows["score"].notna() & (rows["method"] != "state")]
         if measure == "score" and len(scored):
@@ -96,7 +99,7 @@ def _sections(
     if rows["seconds"].notna().any():
         yield _Section("cost", "Cost and hardware", _COST, cost_table(rows))
 
-# %% ../../nbs/plumbing/study_report.ipynb #d11d0f34
+# %% ../../nbs/plumbing/study_report.ipynb #bddc244e
 _PAGE = """<!doctype html>
 <html lang="en">
 <meta charset="utf-8">
@@ -161,7 +164,8 @@ def write_report(
                 files[f"{section.name}.png"] = picture
             table = section.table.to_html(border=0)
             parts.append((section, table, base64.b64encode(picture).decode()))
-    divisors = rows.dropna(subset="return_mean")[["task", "state_return", "state_seeds"]]
+    offline = rows[rows["random_return"].isna()].dropna(subset="return_mean")
+    divisors = offline[["task", "state_return", "state_seeds"]]
     page = Environment(autoescape=True).from_string(_PAGE)
     html = page.render(
         name=name,

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['MEASURES', 'read_paper', 'mean_table', 'missing_table', 'cost_table', 'across_cells', 'interval_table', 'seed_figure',
-           'interval_figure']
+           'learning_figure', 'interval_figure']
 
 # %% ../../nbs/plumbing/tables.ipynb #f82343fe
 from collections.abc import Iterable
@@ -170,7 +170,7 @@ def interval_table(found: dict[str, dict[str, Any]]) -> pd.DataFrame:
     lines = {variant: {k: text(k, v) for k, v in line.items()} for variant, line in found.items()}
     return pd.DataFrame(list(lines.values()), list(lines)).fillna("")
 
-# %% ../../nbs/plumbing/tables.ipynb #1e126932
+# %% ../../nbs/plumbing/tables.ipynb #023c2b3a
 @rc_context({"text.parse_math": False})
 def seed_figure(
     rows: pd.DataFrame, measure: str, paper: pd.DataFrame | None = None
@@ -204,6 +204,25 @@ def seed_figure(
         marks["the paper"] = Line2D([], [], ls="", marker="D", color="C1", fillstyle="none")
     figure.legend(marks.values(), marks, loc="outside upper center", ncols=3)
     figure.supxlabel(MEASURES[measure][0], fontsize="medium")
+    return figure
+
+
+@rc_context({"text.parse_math": False})
+def learning_figure(rows: pd.DataFrame) -> Figure | None:
+    """A panel for each transfer: the mean test return over seeds, in a band from worst to best."""
+    points = _named(rows).explode("curve").dropna(subset="curve").reset_index(drop=True)
+    if points.empty:
+        return None
+    points[["steps", "return"]] = points["curve"].tolist()
+    seeds = points.groupby("variant")["seed"].transform("nunique").astype(str)
+    points["method (seeds)"] = points["variant"] + " (" + seeds + ")"
+    panels = points.groupby(["task", "dataset"], sort=False)
+    figure = Figure((7, 3 * len(panels)), layout="constrained")
+    for place, ((task, dataset), runs) in enumerate(panels, 1):
+        axis = figure.add_subplot(len(panels), 1, place, title=f"{task}, {dataset}")
+        lines = {"hue": "method (seeds)", "style": "method (seeds)", "errorbar": ("pi", 100)}
+        sns.lineplot(runs, x="steps", y="return", markers=True, ax=axis, **lines)
+        sns.move_legend(axis, "upper left", bbox_to_anchor=(1, 1))
     return figure
 
 

@@ -23,7 +23,7 @@ from ..errors import UserError
 from ._cells import Cell, Recipe, from_text
 from ._study_file import read_study
 
-# %% ../../nbs/plumbing/results.ipynb #2aa720ce
+# %% ../../nbs/plumbing/results.ipynb #ea934052
 _VERSION = 1
 _IDENTITY = ("task", "distraction", "data_options", "preset", "method", "changes", "seed")
 _KEY = (*_IDENTITY, "settings", "recipe")
@@ -35,14 +35,21 @@ _COLUMNS = (
     *("version", "task", "distraction", "clips", "preset", "method", "variant", "seed", *_NUMBERS),
     *("changes", "data_options", "settings", "recipe", "hardware", "commit"),
 )
+_ONLINE = ("random_return", "parameters", "episode_seconds")  # only a transfer has these
 _Row = dict[str, Any]
 
-# %% ../../nbs/plumbing/results.ipynb #cd47c6f2
+# %% ../../nbs/plumbing/results.ipynb #d78dcb3a
 def _stored(value: Any) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.6g}"
     risky = isinstance(value, str) and re.match(r"[=+\-@'\s]", value)
     return "'" * bool(risky) + str(value)
+
+
+def _points(curve: str) -> list[tuple[int, float]]:
+    """A learning curve is stored as `steps:return` pairs."""
+    pairs = (point.split(":") for point in curve.split())
+    return [(int(steps), float(mean)) for steps, mean in pairs]
 
 
 def _parsed(line: Mapping[str, str]) -> _Row:
@@ -51,7 +58,8 @@ def _parsed(line: Mapping[str, str]) -> _Row:
         from_text(row[name])
     if not (row["version"] and row["method"] and float(row["seed"]).is_integer()):
         raise ValueError("it lacks a version, a method or a whole seed")
-    numbers = {name: float(line[name] or "nan") for name in _NUMBERS}
+    numbers = {name: float(line[name] or "nan") for name in (*_NUMBERS, *_ONLINE) if name in line}
+    _points(row.get("curve", ""))
     return row | numbers | {"seed": int(float(row["seed"]))}
 
 
@@ -120,7 +128,7 @@ def _unfinished(cells: Sequence[Cell], rows: Sequence[_Row]) -> list[Cell]:
     found = {_key(row): row for row in rows}
     return [cell for cell in cells if not _is_complete(cell, found.get(_key(cell.key)))]
 
-# %% ../../nbs/plumbing/results.ipynb #9049b896
+# %% ../../nbs/plumbing/results.ipynb #c1238afa
 def _contest(row: _Row) -> tuple[Recipe, Any]:
     data = Recipe(row["task"], row["distraction"], row["preset"], row["data_options"])
     return data.undrawn(), from_text(row["changes"]).get("evaluation.steps")
@@ -139,8 +147,9 @@ def _ceilings(rows: Sequence[_Row]) -> dict[tuple[Recipe, Any], list[float]]:
 
 def _table(lines: Sequence[_Row], rows: Sequence[_Row]) -> pd.DataFrame:
     """`lines`, with scores by the `state` runs among `rows`."""
-    table = pd.DataFrame(lines, columns=[*_COLUMNS[1:], "status"])
-    table = table.astype(dict.fromkeys(_NUMBERS, float))
+    table = pd.DataFrame(lines, columns=[*_COLUMNS[1:], *_ONLINE, "curve", "status"])
+    table = table.astype(dict.fromkeys((*_NUMBERS, *_ONLINE), float))
+    table["curve"] = [_points(line.get("curve", "")) for line in lines]
     table["clips"] = pd.to_numeric(table["clips"], errors="coerce").astype("Int64")
     ceilings = _ceilings(rows)
     divisors = [ceilings.get(_contest(line), []) for line in lines]
@@ -175,6 +184,6 @@ def load_results(results: PathLike, study: PathLike | None = None) -> pd.DataFra
         return _study_table(read_study(study).cells, rows)
     if not Path(results).exists():
         raise UserError(f"{results} does not exist.")
-    stale = dict.fromkeys(_NUMBERS, math.nan) | {"status": "stale"}
+    stale = dict.fromkeys((*_NUMBERS, *_ONLINE), math.nan) | {"curve": "", "status": "stale"}
     lines = [row | ({"status": "current"} if _is_current(row) else stale) for row in rows]
     return _table(lines, rows)

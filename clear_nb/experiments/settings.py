@@ -6,7 +6,7 @@
 __all__ = ['TrainingConfig', 'PolicyConfig', 'EvaluationConfig', 'Settings', 'register_method', 'method_class', 'build_settings',
            'resolve_settings']
 
-# %% ../../nbs/plumbing/settings.ipynb #7b59c78f
+# %% ../../nbs/plumbing/settings.ipynb #284d122f
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
@@ -21,6 +21,7 @@ from ..methods.acro import Acro
 from ..methods.base import Method, ModelConfig, table_10
 from ..methods.bc import Cloning
 from ..methods.clear import Clear
+from ..methods.clear_plus import ClearPlus
 from ..methods.controls import Blind, TrueState
 from ..methods.denoised_mdp import DenoisedMdp
 from ..methods.dinov2 import Dino
@@ -109,11 +110,12 @@ def _weights(preset: str, origin: Mapping[str, Any]) -> dict[str, float]:
         return {"exogenous_kl_weight": exogenous}
     return {"pixel_variance": variance, "state_kl_weight": state, "exogenous_kl_weight": exogenous}
 
-# %% ../../nbs/plumbing/settings.ipynb #e203df40
+# %% ../../nbs/plumbing/settings.ipynb #054b2268
 _METHODS: dict[str, tuple[type[Method], Mapping[str, Any]]] = {
     "clear": (Clear, {}),
     "clear-elbo": (Clear, {"model.inverse_weight": 0}),
     "clear-invdyn": (Clear, {"model.elbo_weight": 0}),
+    "clear-plus": (ClearPlus, {}),
     "rssm": (SingleLatent, {}),
     "slac": (Slac, {}),
     "tia": (Tia, {}),

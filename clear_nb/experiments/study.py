@@ -28,7 +28,7 @@ from ._tables import read_paper
 from .results import _read_rows, _Row, _study_table, _unfinished
 from ..training.loop import choose_device
 
-# %% ../../nbs/plumbing/study.ipynb #33a831a2
+# %% ../../nbs/plumbing/study.ipynb #fff8af3f
 _say = partial(print, flush=True)
 
 
@@ -67,24 +67,24 @@ def _announce(study: Study, todo: Sequence[Cell], rows: Sequence[_Row], hardware
         f"{study.name}: {len(study.cells)} run(s), {len(study.cells) - len(todo)} finished, "
         f"{len(todo)} to do." + f" Of those, {stale} have only a stale row." * bool(stale)
     )
-    if todo:
-        sizes = [recipe.resolved for recipe in {cell.data for cell in todo}]
+    if sizes := [recipe.resolved for recipe in {cell.data for cell in todo} if not recipe.source]:
         pixels = sum(one["episodes"] * (one["steps"] + 1) * one["size"] ** 2 for one in sizes)
         _say(f"They use {len(sizes)} dataset(s), about {3.35e-9 * pixels:.1f} GB on disk.")
+    if todo:
         _say(*_estimate(todo, rows, hardware), sep="\n")
 
-# %% ../../nbs/plumbing/study.ipynb #fe1dcdb2
+# %% ../../nbs/plumbing/study.ipynb #da85e9a3
 def _with_data(jobs: Sequence[Job], failures: dict[Cell, str]) -> Iterator[Job]:
     trouble: dict[Recipe, str | None] = {}
     for job in jobs:
-        if (recipe := job.cell.data) not in trouble:
+        if (recipe := job.cell.data) not in trouble and not recipe.source:
             _say(f"Dataset {recipe.name}")
             try:
                 recipe.make(job.out)
                 trouble[recipe] = None
             except Exception as error:
                 trouble[recipe] = f"Its dataset could not be made. {describe(error)}"
-        if reason := trouble[recipe]:
+        if reason := trouble.get(recipe):
             failures[job.cell] = reason
         else:
             yield job
@@ -99,7 +99,7 @@ def _run_here(jobs: Sequence[Job], workers: int) -> dict[Cell, str]:
             _say(f"[{count}/{len(jobs)}] {'FAILED' if trouble else 'Finished'}: {job.cell}")
     return failures
 
-# %% ../../nbs/plumbing/study.ipynb #8e4b2215
+# %% ../../nbs/plumbing/study.ipynb #93d32ae6
 def _test_episodes(cells: Sequence[Cell]) -> list[int]:
     kinds = {cell.settings: cell for cell in cells}.values()
     return sorted({_resolve(c.method, c.changes, c.data).evaluation.episodes for c in kinds})
@@ -132,9 +132,9 @@ def run_study(
         require_slurm(slurm, out)
     code = {
         name: (study.imports + method_files(name), pack_method(name))
-        for name in {cell.method for cell in todo}
+        for name in {cell.method for cell in todo if not cell.data.source}
     }
-    work = [Job(cell, out, table, device, *code[cell.method]) for cell in todo]
+    work = [Job(cell, out, table, device, *code.get(cell.method, ([], None))) for cell in todo]
     with claim(out, "study", 1, {}):
         for folder in (out / "logs", table.parent):
             folder.mkdir(parents=True, exist_ok=True)
