@@ -21,7 +21,7 @@ from ..methods.base import Layers, Method, Objective
 from ..methods.video_model import VideoModel
 from ..methods.world_model import WorldConfig, WorldModel
 
-# %% ../../nbs/diswm/13b_dreamer.ipynb #d2518f28
+# %% ../../nbs/diswm/13b_dreamer.ipynb #2cdb81fb
 class OnlineAgent(Method):
     """A method that acts while it learns."""
 
@@ -35,6 +35,10 @@ class OnlineAgent(Method):
     def rates(self) -> dict[str, float]:
         """The learning rate of each of its `groups`."""
         raise NotImplementedError
+
+    def matrix_rate(self) -> float | None:
+        """If given, Muon steps the matrices of the first group, at this rate."""
+        return None
 
     def explore(self, features: Tensor) -> Tensor:
         """A random action in [-1, 1], for practice."""
@@ -54,7 +58,7 @@ class OnlineAgent(Method):
     def inherit(self, pupil: VideoModel | None, veteran: Mapping[str, Tensor]) -> None:
         """Take from the trained pupil, or from the weights of the agent that made the video."""
 
-# %% ../../nbs/diswm/13b_dreamer.ipynb #23e069a8
+# %% ../../nbs/diswm/13b_dreamer.ipynb #d11788e8
 @dataclass(frozen=True)
 class DreamerConfig(WorldConfig, ImaginationConfig):
     """Adds the learning rates. Their defaults are Table D's."""
@@ -62,6 +66,7 @@ class DreamerConfig(WorldConfig, ImaginationConfig):
     model_rate: PositiveFloat = 3e-4
     actor_rate: PositiveFloat = 8e-5
     critic_rate: PositiveFloat = 8e-5
+    matrix_rate: PositiveFloat | None = None
     start_every: PositiveInt = 1  # imagine from every n-th state of a window
 
 
@@ -88,6 +93,9 @@ class Dreamer(OnlineAgent):
 
     def rates(self) -> dict[str, float]:
         return {name: getattr(self.config, f"{name}_rate") for name in self.groups()}
+
+    def matrix_rate(self) -> float | None:
+        return self.config.matrix_rate
 
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         objective, features = self.world.loss(batch)

@@ -5,24 +5,25 @@
 # %% auto #0
 __all__ = ['VideoConfig', 'CodeEncoder', 'VideoModel']
 
-# %% ../../nbs/diswm/11a_video_model.ipynb #9ce72f4b
+# %% ../../nbs/diswm/11a_video_model.ipynb #d576f49f
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from ..data.windows import Batch, Spec
 from ._rewards import balanced_kl
 from .base import ModelConfig, Objective
 from .single_latent import SingleLatent
+from ..nets.blobs import BlobDecoder, PixelEncoder
 from ..nets.images import ImageEncoder
 from ..nets.layers import Gaussian, gaussian_nll, kl_divergence
 from ..nets.rssm import RSSM
 
-# %% ../../nbs/diswm/11a_video_model.ipynb #1f8a56fb
+# %% ../../nbs/diswm/11a_video_model.ipynb #5f8e7f22
 @dataclass(frozen=True)
 class VideoConfig(ModelConfig):
     """Adds the code. Without one, the RSSM reads a plain embedding."""
@@ -30,35 +31,49 @@ class VideoConfig(ModelConfig):
     code_size: PositiveInt | None = 20  # Table D
     disentangle_weight: NonNegativeFloat = 0.015  # β, Table D
     free_nats: NonNegativeFloat = 1.0
+    blobs: NonNegativeInt = 0  # draw with this many, in place of `networks`
 
 
-class CodeEncoder(ImageEncoder):
+def _image_encoder(spec: Spec, config: VideoConfig) -> nn.Module:
+    shape = (spec.height, spec.width, config.embedding_size)
+    return PixelEncoder(*shape) if config.blobs else ImageEncoder(*shape, config.networks)
+
+
+class CodeEncoder(nn.Module):
     """An image encoder that ends in a Gaussian code. Calling it gives the mean."""
 
-    def __init__(self, spec: Spec, config: ModelConfig, size: int) -> None:
-        super().__init__(spec.height, spec.width, config.embedding_size, config.networks)
-        self.code = nn.Sequential(nn.ELU(), nn.Linear(config.embedding_size, 2 * size))
+    def __init__(self, spec: Spec, config: VideoConfig, size: int) -> None:
+        super().__init__()
+        self.image = _image_encoder(spec, config)
+        self.code = nn.Linear(config.embedding_size, 2 * size)
 
     def belief(self, pixels: Tensor) -> Gaussian:
-        return Gaussian.from_output(self.code(super().forward(pixels)))
+        return Gaussian.from_output(self.code(self.image(pixels)))
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.belief(pixels).mean
 
-# %% ../../nbs/diswm/11a_video_model.ipynb #29f7b079
+# %% ../../nbs/diswm/11a_video_model.ipynb #9cc92460
 class VideoModel(SingleLatent):
     """Predicts video through a β-VAE's code. It is given no actions."""
 
     Config = VideoConfig
     config: VideoConfig
     controlled: ClassVar[bool] = False
+    encoder: Any
+    decoder: Any
 
     def __init__(self, spec: Spec, config: VideoConfig) -> None:
         super().__init__(spec, config)
-        if config.code_size:
-            self.encoder = CodeEncoder(spec, config, config.code_size)
+        size = config.code_size
+        self.encoder = CodeEncoder(spec, config, size) if size else _image_encoder(spec, config)
+        if config.blobs:
+            self.decoder = BlobDecoder(self.feature_size, spec.height, spec.width, config.blobs)
         inputs = (config.code_size or config.embedding_size, spec.action_size * self.controlled)
         self.rssm = RSSM(*inputs, config.stochastic_size, config.deterministic_size)
+
+    def in_patches(self, frames: Tensor) -> bool:
+        return False
 
     def sense(self, pixels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """What the RSSM is shown in training, and the terms that this incurs."""
@@ -73,9 +88,7 @@ class VideoModel(SingleLatent):
         config, (shown, target) = self.config, self.inputs(batch.frames)
         codes, terms = self.sense(shown)
         features, posterior, prior = self.rssm(codes, batch.actions)
-        decoder, cut = self.decoder, self.in_patches(batch.frames)
-        mean = decoder.paint(decoder.tokens(features)) if cut else decoder(features)
-        error = gaussian_nll(mean, target, config.pixel_variance)
+        error = gaussian_nll(self.decoder(features), target, config.pixel_variance)
         kl = balanced_kl(posterior, prior, 0.8).clamp(min=config.free_nats)
         weights = {"state_kl": config.state_kl_weight, "code_kl": config.disentangle_weight}
         return Objective({"reconstruction": error, "state_kl": kl} | terms, weights), features

@@ -41,7 +41,7 @@ class WorldConfig(VideoConfig):
     def eta(self, decisions: int) -> float:
         return self.distil_weight * max(1 - decisions / self.distil_decisions, 0.1)
 
-# %% ../../nbs/diswm/12_distillation.ipynb #fdb6ef00
+# %% ../../nbs/diswm/12_distillation.ipynb #62f7ecf5
 class WorldModel(VideoModel):
     """Predicts frames and rewards from actions. Load `teacher` before training it."""
 
@@ -58,7 +58,7 @@ class WorldModel(VideoModel):
     def sense(self, pixels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         codes, terms = super().sense(pixels)
         if self.teacher:
-            terms["distillation"] = distillation(self.teacher.belief(pixels).sample(), codes)
+            terms["distillation"] = distillation(self.teacher.eval().belief(pixels).sample(), codes)
         return codes, terms
 
     def wanted(self, rewards: Tensor) -> Tensor:

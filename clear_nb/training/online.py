@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Practice', 'Arena', 'returns_of', 'practise']
 
-# %% ../../nbs/diswm/13c_practice.ipynb #b9fb456e
+# %% ../../nbs/diswm/13c_practice.ipynb #89e8a974
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,27 +24,28 @@ from ..agents.dreamer import OnlineAgent
 from ..data.episodes import Episode
 from ..data.generate import _episode_seed
 from ..data.replay import Replay
+from ._muon import Muon
 from .loop import _CHECKPOINT_SECONDS, _require_finite, _summarise
 from .update import Schedule, Update
 from ..worlds.distractions import Stage, World
 from ..worlds.tasks import ACTION_REPEAT, Array, Simulator
 
-# %% ../../nbs/diswm/13c_practice.ipynb #70c37f91
+# %% ../../nbs/diswm/13c_practice.ipynb #dbb46a64
 @dataclass(frozen=True)
 class Practice:
     """How much an agent plays, and how much it learns from it."""
 
-    episodes: Annotated[int, Field(gt=0, le=100_000)] = 80  # the random ones included
+    episodes: Annotated[int, Field(gt=0, le=100_000)] = 160  # the random ones included
     random_episodes: PositiveInt = 5
     first_updates: NonNegativeInt = 100  # after the random episodes
-    updates: PositiveInt = 50  # after each later one
-    batch: PositiveInt = 16
-    window: Annotated[int, Field(ge=2)] = 16
+    updates: PositiveInt = 30  # after each later one
+    batch: PositiveInt = 20
+    window: Annotated[int, Field(ge=2)] = 12
     size: Annotated[int, Field(ge=16, le=512)] = 32  # pixels
     steps: Annotated[int, Field(gt=0, le=500)] = 500  # of the simulator, in an episode
     hold: PositiveInt = 4  # of those steps, for each decision
     shift_colours: bool = True
-    test_every: PositiveInt = 10  # episodes
+    test_every: PositiveInt = 20  # episodes
     test_episodes: PositiveInt = 5
 
     def __post_init__(self) -> None:
@@ -107,13 +108,17 @@ def returns_of(agent: OnlineAgent, arena: Arena, colours: str, seed: int, count:
     episodes = (arena.play(_acting(agent, explore=False), colours, one) for one in seeds)
     return np.array([np.asarray(episode.rewards).sum() for episode in episodes])
 
-# %% ../../nbs/diswm/13c_practice.ipynb #f9a314fe
+# %% ../../nbs/diswm/13c_practice.ipynb #eb50ced5
 def _steady_update(agent: OnlineAgent) -> Update:
     update = Update(agent, Schedule())
     for name, rate in agent.rates().items():
         update.optimisers[name].register_step_pre_hook(
             lambda optimiser, *_, rate=rate: optimiser.param_groups[0].update(lr=rate)
         )
+    if matrix_rate := agent.matrix_rate():
+        name, group = next(iter(update.groups.items()))
+        muon = update.optimisers["muon"] = Muon(group, matrix_rate)  # type: ignore[assignment]
+        update.optimisers[name].register_step_pre_hook(lambda *_: muon.step())
     return update
 
 # %% ../../nbs/diswm/13c_practice.ipynb #a5f8af4b
