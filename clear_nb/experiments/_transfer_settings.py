@@ -56,7 +56,7 @@ AGENTS: dict[str, tuple[type[OnlineAgent], dict[str, Any]]] = {
     "ted": (Ted, {}),
 }
 
-# %% ../../nbs/plumbing/transfer_settings.ipynb #7aa45486
+# %% ../../nbs/plumbing/transfer_settings.ipynb #98ec2bc6
 _TRAINING: dict[str, dict[str, Any]] = {
     "tiny": {"episodes": 4, "random_episodes": 1, "first_updates": 2, "updates": 2, "batch": 3}
     | {"window": 4, "size": 16, "steps": 12, "hold": 2, "test_every": 2, "test_episodes": 1},
@@ -73,9 +73,10 @@ _DREAMERS: dict[str, dict[str, Any]] = {
     "tiny": {"embedding_size": 16, "stochastic_size": 4, "deterministic_size": 16, "width": 16}
     | {"blobs": 2, "matrix_rate": 0.01, "horizon": 3, "target_period": 2},
     "quick": {"embedding_size": 96, "stochastic_size": 16, "deterministic_size": 64, "blobs": 8}
-    | {"model_rate": 2e-3, "matrix_rate": 0.01, "actor_rate": 1e-3, "critic_rate": 1e-3}
+    | {"model_rate": 2e-3, "matrix_rate": 0.01, "actor_rate": 6e-4, "critic_rate": 1e-3}
     | {"state_kl_weight": 3, "reward_scale": 0.125, "reward_variance": 0.003, "discount": 0.96}
-    | {"distil_decisions": 2000, "start_every": 2, "target_period": 20},
+    | {"distil_decisions": 2000, "start_every": 2, "target_period": 20}
+    | {"pixel_variance": 0.005, "entropy_weight": 0.003},
     "paper": {"networks": "conv", "embedding_size": 256, "stochastic_size": 50}
     | {"pixel_variance": 1, "reward_variance": 1, "width": 400, "depth": 4},
 }

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['VideoConfig', 'CodeEncoder', 'VideoModel']
 
-# %% ../../nbs/diswm/11a_video_model.ipynb #d576f49f
+# %% ../../nbs/diswm/11a_video_model.ipynb #d9ae21fd
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -18,7 +18,7 @@ from ..data.windows import Batch, Spec
 from ._rewards import balanced_kl
 from .base import ModelConfig, Objective
 from .single_latent import SingleLatent
-from ..nets.blobs import BlobDecoder, PixelEncoder
+from ..nets.blobs import BlobDecoder, PixelEncoder, halved
 from ..nets.images import ImageEncoder
 from ..nets.layers import Gaussian, gaussian_nll, kl_divergence
 from ..nets.rssm import RSSM
@@ -53,7 +53,7 @@ class CodeEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.belief(pixels).mean
 
-# %% ../../nbs/diswm/11a_video_model.ipynb #9cc92460
+# %% ../../nbs/diswm/11a_video_model.ipynb #77f4a513
 class VideoModel(SingleLatent):
     """Predicts video through a β-VAE's code. It is given no actions."""
 
@@ -88,7 +88,10 @@ class VideoModel(SingleLatent):
         config, (shown, target) = self.config, self.inputs(batch.frames)
         codes, terms = self.sense(shown)
         features, posterior, prior = self.rssm(codes, batch.actions)
-        error = gaussian_nll(self.decoder(features), target, config.pixel_variance)
+        draw, target = (
+            (self.decoder.small, halved(target)) if config.blobs else (self.decoder, target)
+        )
+        error = gaussian_nll(draw(features), target, config.pixel_variance)
         kl = balanced_kl(posterior, prior, 0.8).clamp(min=config.free_nats)
         weights = {"state_kl": config.state_kl_weight, "code_kl": config.disentangle_weight}
         return Objective({"reconstruction": error, "state_kl": kl} | terms, weights), features
