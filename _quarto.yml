@@ -30,6 +30,10 @@ website:
       - {section: "8. What did it learn?", contents: nbs/course/08*}
       - {section: "9. The ablation", contents: nbs/course/09*}
       - {section: "10. The comparison", contents: nbs/course/10*}
+      - {section: "11. Disentangling", contents: nbs/diswm/11*}
+      - {text: "12. Latent distillation", href: nbs/diswm/12_distillation.ipynb}
+      - {section: "13. Learning in imagination", contents: nbs/diswm/13*}
+      - {text: "14. Transfer results", href: nbs/diswm/14_results.ipynb}
       - section: Baselines
         contents:
           - nbs/baselines/00_overview.ipynb
@@ -49,6 +53,8 @@ website:
           - nbs/appendix/behaviour_training.ipynb
           - nbs/appendix/by_hand.ipynb
           - nbs/appendix/seeds_together.ipynb
+          - nbs/appendix/blobs.ipynb
+          - nbs/appendix/muon.ipynb
       - section: Reference
         contents:
           - nbs/reference/results.ipynb

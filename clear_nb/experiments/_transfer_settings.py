@@ -6,7 +6,7 @@
 __all__ = ['AGENTS', 'SourceConfig', 'FinalTest', 'TransferSettings', 'build_transfer_settings', 'resolve_transfer_settings',
            'source_settings']
 
-# %% ../../nbs/plumbing/transfer_settings.ipynb #d5d51677
+# %% ../../nbs/plumbing/transfer_settings.ipynb #15d258b5
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Annotated, Any
@@ -16,12 +16,12 @@ from pydantic import Field, PositiveInt
 from ..agents.dreamer import Dreamer, DreamerConfig, OnlineAgent
 from ..agents.finetuning import Apv, FineTuned
 from ..agents.pixel_sac import Curl, PixelSac, Ted
-from ..errors import require_choice
+from ..errors import UserError, require_choice
 from .settings import _changed, _validated
 from ..methods.base import ModelConfig
 from ..training.online import Practice
 
-# %% ../../nbs/plumbing/transfer_settings.ipynb #927be587
+# %% ../../nbs/plumbing/transfer_settings.ipynb #8b8d782a
 @dataclass(frozen=True)
 class SourceConfig:
     """How the source's video is made, and how long it is studied."""
@@ -44,6 +44,10 @@ class TransferSettings:
     training: Practice
     evaluation: FinalTest
     source: SourceConfig | None = None
+
+    def __post_init__(self) -> None:
+        if self.source and self.source.episodes <= self.training.random_episodes:
+            raise UserError("source.episodes must be more than training.random_episodes.")
 
 
 _PLAIN = {"model.code_size": None, "model.distil_weight": 0}

@@ -183,7 +183,7 @@ def _hand_on(veteran: Transfer, agent: OnlineAgent, run: Transfer) -> None:
         )
     agent.inherit(pupil, veteran._saved["weights"])
 
-# %% ../../nbs/plumbing/transfer.ipynb #44db263f
+# %% ../../nbs/plumbing/transfer.ipynb #5cc6078e
 def transfer(
     source: str,
     target: str,
@@ -199,9 +199,7 @@ def transfer(
     """Learn from video of `source`, then online on `target`. Repeat the call to resume."""
     require_seed(seed)
     chosen, out = resolve_transfer_settings(method, preset, settings), Path(out)
-    if chosen.source:  # refuse a bad source before anything is written
-        resolve_transfer_settings("dreamerv2", preset, source_settings(chosen))
-    Simulator(source)
+    Simulator(source)  # refuses an unknown task before anything is written
     arena, where, size = Arena(target, chosen.training), choose_device(device), chosen.training.size
     ones = [1.0] * arena.simulator.action_size
     spec = Spec(size, size, [-one for one in ones], ones)

@@ -12,11 +12,12 @@ from torch import Tensor, nn
 
 from .layers import mlp
 
-# %% ../../nbs/appendix/blobs.ipynb #1a4576fe
+# %% ../../nbs/appendix/blobs.ipynb #fec5ae28
 def halved(pixels: Tensor) -> Tensor:
     """(..., H, W, 3) -> (..., H/2, W/2, 3)."""
-    planes = F.avg_pool2d(pixels.reshape(-1, *pixels.shape[-3:]).movedim(-1, 1), 2)
-    return planes.view(*pixels.shape[:-3], *planes.shape[1:]).movedim(-3, -1)
+    planes = pixels.movedim(-1, -3)
+    rows = planes[..., :-1:2, :] + planes[..., 1::2, :]
+    return (rows[..., :-1:2] + rows[..., 1::2]).movedim(-3, -1) / 4
 
 
 class BlobDecoder(nn.Module):

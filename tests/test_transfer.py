@@ -1,0 +1,177 @@
+"""Online agents, from the command line to a study's report."""
+
+import json
+
+import numpy as np
+import pytest
+import torch
+
+import clear_nb
+from clear_nb._checkpoints import load_tree
+from clear_nb.data.replay import Replay
+from clear_nb.data.windows import Spec
+from clear_nb.experiments._study_file import read_study
+from clear_nb.experiments._transfer_settings import AGENTS, resolve_transfer_settings
+from clear_nb.experiments.results import load_results
+from clear_nb.methods.base import Method
+from clear_nb.training import online
+
+PAIR = ("finger-spin", "cartpole-swingup")
+
+
+@pytest.fixture(autouse=True)
+def _no_drawing(monkeypatch):
+    for name in ("curve_figure", "_returns_figure"):
+        monkeypatch.setattr(f"clear_nb.experiments.transfer.{name}", lambda _: None)
+    monkeypatch.setattr("clear_nb.experiments.transfer._png", lambda figure: b"png")
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    return tmp_path_factory.mktemp("sources")
+
+
+@pytest.fixture
+def transfer(tmp_path, sources):
+    def call(method="diswm", name="run", pair=PAIR, **options):
+        shared = {"preset": "tiny", "sources": sources, "device": "cpu"}
+        return clear_nb.transfer(*pair, method, out=tmp_path / name, **shared | options)
+
+    return call
+
+
+def same(first, second):
+    return all(torch.equal(first[name], second[name]) for name in first)
+
+
+@pytest.mark.parametrize("method", AGENTS)
+def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
+    whole = transfer(method, "whole")
+    monkeypatch.setattr(online, "_CHECKPOINT_SECONDS", 0)
+    recall = Replay.recall
+
+    def stop(replay, episodes):  # the third episode is stored, and the checkpoint is behind it
+        if episodes == 3:
+            raise KeyboardInterrupt
+        recall(replay, episodes)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Replay, "recall", stop)
+        transfer(method)
+    with pytest.raises(clear_nb.UserError, match="unfinished"):
+        clear_nb.load_transfer(whole.path.with_name("run")).policy()
+    resumed = transfer(method)
+    assert same(whole.agent.state_dict(), resumed.agent.state_dict())
+    assert whole.replay().digest == resumed.replay().digest
+    assert whole.learning_curve().equals(resumed.learning_curve())
+    assert whole.policy().act(whole.replay()[0].frames[0]).shape == (1,)
+
+
+@pytest.mark.parametrize("method", ["diswm", "apv"])
+def test_acting_sees_the_states_that_training_does(method, transfer):
+    run = transfer(method)
+    episode = run.replay()[0]
+    frames, actions = (torch.tensor(x[None]) for x in (episode.frames, episode.actions))
+    torch.testing.assert_close(
+        Method.encode(run.agent, frames, actions), run.agent.world.encode(frames, actions)
+    )
+
+
+def test_the_teacher_is_the_video_models_encoder_to_the_end(transfer):
+    run = transfer()
+    video = load_tree(run.path / "video.safetensors")["weights"]
+    encoder = {k.removeprefix("encoder."): v for k, v in video.items() if k.startswith("encoder.")}
+    assert same(run.agent.world.teacher.state_dict(), encoder)
+    assert not same(run.agent.world.encoder.state_dict(), encoder)
+
+
+def test_the_teachers_weight_decays_during_practice(transfer):
+    steady, decaying = (
+        transfer(name=str(count), settings={"model.distil_decisions": count}).agent
+        for count in (10**9, 10)
+    )
+    assert not same(steady.state_dict(), decaying.state_dict())
+
+
+def test_the_colours_change_halfway_on_the_target_only(transfer, sources):
+    def greens(run):
+        return [bool(one.distractors[:, 1::3].mean() > 0.5) for one in run.replay()]
+
+    assert greens(transfer()) == [False, False, True, True]
+    veteran = next(sources.glob("finger-spin-*/transfer.json")).parent
+    assert not any(greens(clear_nb.load_transfer(veteran)))
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [
+        ("cheetah-run", "walker-walk"),
+        ("reacher-easy", "cheetah-run"),
+        ("cheetah-run", "hopper-stand"),
+        ("finger-spin", "reacher-easy"),
+        ("walker-walk", "cheetah-run"),
+        ("walker-walk", "humanoid-walk"),
+    ],
+)
+def test_the_papers_pairs_train(pair, transfer):
+    run = transfer(pair=pair)
+    curves = run._saved["curves"]
+    assert curves[-1]["reconstruction"] < curves[0]["reconstruction"]
+    assert run.replay()[-1].actions.shape[1] == run.agent.spec.action_size
+
+
+@pytest.mark.parametrize("method", AGENTS)
+def test_the_paper_presets_networks_take_a_step(method, tmp_path):
+    settings = resolve_transfer_settings(method, "paper")
+    agent = AGENTS[method][0](Spec(64, 64, [-1], [1]), settings.model)
+    frames = np.random.default_rng(0).integers(256, size=(5, 64, 64, 3), dtype=np.uint8)
+    (replay := Replay(tmp_path)).add(clear_nb.Episode(frames, np.ones((4, 1)), np.ones(4)))
+    replay.recall(1)
+    terms = online._steady_update(agent)(agent.draw(replay, 2, 2), 0)
+    assert "critic" in terms and all(term.isfinite() for term in terms.values())
+
+
+def test_the_command_prints_metrics_and_refuses_mistakes(cli, tmp_path):
+    def call(*words, out="é run"):
+        return cli("transfer", *words, "--preset", "tiny", "--out", tmp_path / out)
+
+    code, printed = call(*PAIR, "--method", "curl")
+    assert not code and json.loads(printed)["return_mean"] >= 0
+    assert "random policy" in (tmp_path / "é run/report.html").read_text()
+    assert "method is 'curl' there" in call(*PAIR)[0]
+    for words, message in [
+        ((*PAIR, "--method", "clear"), "Choose from: diswm"),
+        (("finger-spun", PAIR[1]), "Unknown task 'finger-spun'"),
+        ((*PAIR, "--set", "training.hold=5"), "whole number"),
+        ((*PAIR, "--set", "source.episodes=1"), "source.episodes"),
+        ((*PAIR, "--set", "model.code_size=none"), "distil_weight must be 0"),
+    ]:
+        assert message in call(*words, out="bad")[0]
+        assert not (tmp_path / "bad").exists()
+
+
+STUDY = 'source = "finger-spin"\ntask = "cartpole-swingup"\npreset = "tiny"\n'
+
+
+def test_a_study_shares_the_source_and_keeps_the_curves(tmp_path):
+    (file := tmp_path / "study.toml").write_text(STUDY + 'methods = ["diswm", "dv2-finetune"]')
+    clear_nb.run_study(file, tmp_path / "out", jobs=1, device="cpu")
+    rows = load_results(tmp_path / "out/results.csv", file)
+    assert rows["status"].tolist() == ["current"] * 2
+    assert [steps for steps, _ in rows["curve"][0]] == [48, 96]
+    assert len(list(tmp_path.glob("out/sources/*/transfer.json"))) == 1
+    assert (tmp_path / "out/report/return_mean.png").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (STUDY + 'method = "clear"', "Choose from: diswm"),
+        (STUDY + 'method = "diswm"\ndistraction = "grid"', "distractions does not apply"),
+        ('task = "cheetah-run"\nmethod = "diswm"', "source ="),
+    ],
+)
+def test_a_study_that_mixes_the_two_kinds_is_refused(text, message, tmp_path):
+    (file := tmp_path / "study.toml").write_text(text)
+    with pytest.raises(clear_nb.UserError, match=message):
+        read_study(file)
