@@ -136,6 +136,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                          'clear_nb/agents/pixel_sac.py'),
                                            'clear_nb.agents.pixel_sac.PixelSac.groups': ( 'baselines/curl_ted.html#pixelsac.groups',
                                                                                           'clear_nb/agents/pixel_sac.py'),
+                                           'clear_nb.agents.pixel_sac.PixelSac.matrix_rate': ( 'baselines/curl_ted.html#pixelsac.matrix_rate',
+                                                                                               'clear_nb/agents/pixel_sac.py'),
                                            'clear_nb.agents.pixel_sac.PixelSac.objectives': ( 'baselines/curl_ted.html#pixelsac.objectives',
                                                                                               'clear_nb/agents/pixel_sac.py'),
                                            'clear_nb.agents.pixel_sac.PixelSac.rates': ( 'baselines/curl_ted.html#pixelsac.rates',

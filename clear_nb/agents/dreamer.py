@@ -21,7 +21,7 @@ from ..methods.base import Layers, Method, Objective
 from ..methods.video_model import VideoModel
 from ..methods.world_model import WorldConfig, WorldModel
 
-# %% ../../nbs/diswm/13b_dreamer.ipynb #2cdb81fb
+# %% ../../nbs/diswm/13b_dreamer.ipynb #0fcbc603
 class OnlineAgent(Method):
     """A method that acts while it learns."""
 
@@ -37,7 +37,7 @@ class OnlineAgent(Method):
         raise NotImplementedError
 
     def matrix_rate(self) -> float | None:
-        """If given, Muon steps the matrices of the first group, at this rate."""
+        """If given, Muon steps the matrices of every group, at this rate."""
         return None
 
     def explore(self, features: Tensor) -> Tensor:

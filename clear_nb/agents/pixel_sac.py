@@ -26,7 +26,7 @@ from ..methods.base import Objective
 from ..methods.stacks import FrameStack, StackConfig
 from ..nets.layers import mlp
 
-# %% ../../nbs/baselines/15_curl_ted.ipynb #f6caf9e6
+# %% ../../nbs/baselines/15_curl_ted.ipynb #16ac1884
 @dataclass(frozen=True)
 class PixelSacConfig(StackConfig):
     """Adds the actor, the critic and the extra loss's weight."""
@@ -34,6 +34,7 @@ class PixelSacConfig(StackConfig):
     embedding_size: PositiveInt = 50
     width: PositiveInt = 1024
     learning_rate: PositiveFloat = 1e-3
+    matrix_rate: PositiveFloat | None = None
     discount: Annotated[float, Field(ge=0, lt=1)] = 0.99
     reward_scale: PositiveFloat = 1.0
     extra_weight: NonNegativeFloat = 1.0
@@ -57,7 +58,7 @@ class _Likeliest(nn.Module):
     def forward(self, features: Tensor) -> Tensor:
         return torch.tanh(self.net(features).chunk(2, -1)[0])
 
-# %% ../../nbs/baselines/15_curl_ted.ipynb #72467263
+# %% ../../nbs/baselines/15_curl_ted.ipynb #cad4fe71
 class PixelSac(FrameStack, OnlineAgent):
     """SAC from pixels. A subclass adds `judge`, a module, and `extra`, the loss that it serves."""
 
@@ -92,6 +93,9 @@ class PixelSac(FrameStack, OnlineAgent):
     def rates(self) -> dict[str, float]:
         rate = self.config.learning_rate
         return {"critic": rate, "actor": rate, "heat": rate / 10}
+
+    def matrix_rate(self) -> float | None:
+        return self.config.matrix_rate
 
     def draw(self, replay: Replay, batch: int, window: int) -> Moment:
         episodes, now = replay.pick(batch, span=1)

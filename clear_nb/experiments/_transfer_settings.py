@@ -60,7 +60,7 @@ AGENTS: dict[str, tuple[type[OnlineAgent], dict[str, Any]]] = {
     "ted": (Ted, {}),
 }
 
-# %% ../../nbs/plumbing/transfer_settings.ipynb #98ec2bc6
+# %% ../../nbs/plumbing/transfer_settings.ipynb #2cea56cf
 _TRAINING: dict[str, dict[str, Any]] = {
     "tiny": {"episodes": 4, "random_episodes": 1, "first_updates": 2, "updates": 2, "batch": 3}
     | {"window": 4, "size": 16, "steps": 12, "hold": 2, "test_every": 2, "test_episodes": 1},
@@ -77,9 +77,9 @@ _DREAMERS: dict[str, dict[str, Any]] = {
     "tiny": {"embedding_size": 16, "stochastic_size": 4, "deterministic_size": 16, "width": 16}
     | {"blobs": 2, "matrix_rate": 0.01, "horizon": 3, "target_period": 2},
     "quick": {"embedding_size": 96, "stochastic_size": 16, "deterministic_size": 64, "blobs": 8}
-    | {"model_rate": 2e-3, "matrix_rate": 0.01, "actor_rate": 6e-4, "critic_rate": 1e-3}
+    | {"model_rate": 2e-3, "matrix_rate": 0.01, "actor_rate": 1e-3, "critic_rate": 2e-3}
     | {"state_kl_weight": 3, "reward_scale": 0.125, "reward_variance": 0.003, "discount": 0.96}
-    | {"distil_decisions": 2000, "start_every": 2, "target_period": 20}
+    | {"distil_decisions": 2000, "start_every": 3, "target_period": 10}
     | {"pixel_variance": 0.005, "entropy_weight": 0.003},
     "paper": {"networks": "conv", "embedding_size": 256, "stochastic_size": 50}
     | {"pixel_variance": 1, "reward_variance": 1, "width": 400, "depth": 4},
@@ -87,7 +87,8 @@ _DREAMERS: dict[str, dict[str, Any]] = {
 _SACS: dict[str, dict[str, Any]] = {
     "tiny": {"model.width": 16},
     "quick": {"model.width": 128, "model.shift": 1, "model.reward_scale": 0.25}
-    | {"model.discount": 0.96, "training.batch": 128, "training.updates": 125},
+    | {"model.discount": 0.96, "training.batch": 128, "training.updates": 60}
+    | {"model.matrix_rate": 0.005},
     "paper": {"model.networks": "conv", "model.shift": 4}
     | {"training.batch": 128, "training.updates": 500},
 }

@@ -30,12 +30,12 @@ from .update import Schedule, Update
 from ..worlds.distractions import Stage, World
 from ..worlds.tasks import ACTION_REPEAT, Array, Simulator
 
-# %% ../../nbs/diswm/13c_practice.ipynb #dbb46a64
+# %% ../../nbs/diswm/13c_practice.ipynb #6d075bce
 @dataclass(frozen=True)
 class Practice:
     """How much an agent plays, and how much it learns from it."""
 
-    episodes: Annotated[int, Field(gt=0, le=100_000)] = 160  # the random ones included
+    episodes: Annotated[int, Field(gt=0, le=100_000)] = 120  # the random ones included
     random_episodes: PositiveInt = 5
     first_updates: NonNegativeInt = 100  # after the random episodes
     updates: PositiveInt = 30  # after each later one
@@ -45,8 +45,8 @@ class Practice:
     steps: Annotated[int, Field(gt=0, le=500)] = 500  # of the simulator, in an episode
     hold: PositiveInt = 4  # of those steps, for each decision
     shift_colours: bool = True
-    test_every: PositiveInt = 20  # episodes
-    test_episodes: PositiveInt = 5
+    test_every: PositiveInt = 15  # episodes
+    test_episodes: PositiveInt = 3
 
     def __post_init__(self) -> None:
         if self.steps % self.hold or self.steps // self.hold < max(3, self.window - 1):
@@ -108,17 +108,16 @@ def returns_of(agent: OnlineAgent, arena: Arena, colours: str, seed: int, count:
     episodes = (arena.play(_acting(agent, explore=False), colours, one) for one in seeds)
     return np.array([np.asarray(episode.rewards).sum() for episode in episodes])
 
-# %% ../../nbs/diswm/13c_practice.ipynb #eb50ced5
+# %% ../../nbs/diswm/13c_practice.ipynb #add60e9e
 def _steady_update(agent: OnlineAgent) -> Update:
-    update = Update(agent, Schedule())
+    update, matrix_rate = Update(agent, Schedule()), agent.matrix_rate()
     for name, rate in agent.rates().items():
-        update.optimisers[name].register_step_pre_hook(
-            lambda optimiser, *_, rate=rate: optimiser.param_groups[0].update(lr=rate)
-        )
-    if matrix_rate := agent.matrix_rate():
-        name, group = next(iter(update.groups.items()))
-        muon = update.optimisers["muon"] = Muon(group, matrix_rate)  # type: ignore[assignment]
-        update.optimisers[name].register_step_pre_hook(lambda *_: muon.step())
+        adam, group = update.optimisers[name], update.groups[name]
+        adam.register_step_pre_hook(lambda one, *_, rate=rate: one.param_groups[0].update(lr=rate))
+        if matrix_rate and any(parameter.ndim == 2 for parameter in group):
+            muon: Any = Muon(group, matrix_rate)
+            adam.register_step_pre_hook(lambda *_, muon=muon: muon.step())
+            update.optimisers[f"{name} matrices"] = muon  # for the checkpoint
     return update
 
 # %% ../../nbs/diswm/13c_practice.ipynb #a5f8af4b
