@@ -23,7 +23,7 @@ from ..nets.images import ImageEncoder
 from ..nets.layers import Gaussian, gaussian_nll, kl_divergence
 from ..nets.rssm import RSSM
 
-# %% ../../nbs/diswm/11a_video_model.ipynb #5f8e7f22
+# %% ../../nbs/diswm/11a_video_model.ipynb #3b142929
 @dataclass(frozen=True)
 class VideoConfig(ModelConfig):
     """Adds the code. Without one, the RSSM reads a plain embedding."""
@@ -48,7 +48,8 @@ class CodeEncoder(nn.Module):
         self.code = nn.Linear(config.embedding_size, 2 * size)
 
     def belief(self, pixels: Tensor) -> Gaussian:
-        return Gaussian.from_output(self.code(self.image(pixels)))
+        mean, raw = self.code(self.image(pixels)).float().chunk(2, -1)
+        return Gaussian(mean, (raw / 2 - 4).exp())
 
     def forward(self, pixels: Tensor) -> Tensor:
         return self.belief(pixels).mean

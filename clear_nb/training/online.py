@@ -30,12 +30,12 @@ from .update import Schedule, Update
 from ..worlds.distractions import Stage, World
 from ..worlds.tasks import ACTION_REPEAT, Array, Simulator
 
-# %% ../../nbs/diswm/13c_practice.ipynb #6d075bce
+# %% ../../nbs/diswm/13c_practice.ipynb #e22df3cf
 @dataclass(frozen=True)
 class Practice:
     """How much an agent plays, and how much it learns from it."""
 
-    episodes: Annotated[int, Field(gt=0, le=100_000)] = 120  # the random ones included
+    episodes: Annotated[int, Field(gt=0, le=100_000)] = 160  # the random ones included
     random_episodes: PositiveInt = 5
     first_updates: NonNegativeInt = 100  # after the random episodes
     updates: PositiveInt = 30  # after each later one
@@ -45,7 +45,7 @@ class Practice:
     steps: Annotated[int, Field(gt=0, le=500)] = 500  # of the simulator, in an episode
     hold: PositiveInt = 4  # of those steps, for each decision
     shift_colours: bool = True
-    test_every: PositiveInt = 15  # episodes
+    test_every: PositiveInt = 20  # episodes
     test_episodes: PositiveInt = 3
 
     def __post_init__(self) -> None:
