@@ -147,7 +147,7 @@ class Curl(PixelSac):
         logits = self.judge(features) @ self.slowly(batch.now).T
         return F.cross_entropy(logits, torch.arange(len(logits), device=logits.device))
 
-# %% ../../nbs/baselines/15_curl_ted.ipynb #15e790e7
+# %% ../../nbs/baselines/15_curl_ted.ipynb #ce5e9fce
 class _Consecutive(nn.Module):
     def __init__(self, size: int) -> None:
         super().__init__()
@@ -156,7 +156,7 @@ class _Consecutive(nn.Module):
 
     def forward(self, u: Tensor, v: Tensor) -> Tensor:
         first, second, bias, own, own_bias = self.weights
-        pairs = (first * u + second * v + bias).abs() - (own * u + own_bias).square()
+        pairs: Tensor = (first * u + second * v + bias).abs() - (own * u + own_bias).square()
         return pairs.sum(-1) + self.offset
 
 

@@ -128,7 +128,7 @@ def _unfinished(cells: Sequence[Cell], rows: Sequence[_Row]) -> list[Cell]:
     found = {_key(row): row for row in rows}
     return [cell for cell in cells if not _is_complete(cell, found.get(_key(cell.key)))]
 
-# %% ../../nbs/plumbing/results.ipynb #c1238afa
+# %% ../../nbs/plumbing/results.ipynb #d1b941ea
 def _contest(row: _Row) -> tuple[Recipe, Any]:
     data = Recipe(row["task"], row["distraction"], row["preset"], row["data_options"])
     return data.undrawn(), from_text(row["changes"]).get("evaluation.steps")
@@ -149,7 +149,7 @@ def _table(lines: Sequence[_Row], rows: Sequence[_Row]) -> pd.DataFrame:
     """`lines`, with scores by the `state` runs among `rows`."""
     table = pd.DataFrame(lines, columns=[*_COLUMNS[1:], *_ONLINE, "curve", "status"])
     table = table.astype(dict.fromkeys((*_NUMBERS, *_ONLINE), float))
-    table["curve"] = [_points(line.get("curve", "")) for line in lines]
+    table["curve"] = pd.Series([_points(line.get("curve", "")) for line in lines], dtype=object)
     table["clips"] = pd.to_numeric(table["clips"], errors="coerce").astype("Int64")
     ceilings = _ceilings(rows)
     divisors = [ceilings.get(_contest(line), []) for line in lines]

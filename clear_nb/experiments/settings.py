@@ -151,7 +151,7 @@ def method_class(name: str) -> type[Method]:
     require_choice("method", name, _METHODS)
     return _METHODS[name][0]
 
-# %% ../../nbs/plumbing/settings.ipynb #6cbc197c
+# %% ../../nbs/plumbing/settings.ipynb #72f6dc8e
 def _sections(method: str) -> dict[str, Any]:
     rest = {"training": TrainingConfig, "policy": PolicyConfig, "evaluation": EvaluationConfig}
     return {"model": method_class(method).Config} | rest
@@ -160,7 +160,7 @@ def _sections(method: str) -> dict[str, Any]:
 @cache
 def _adapter(config: Any) -> TypeAdapter[list[Any]]:
     """A bare dataclass would refuse our configuration, and a list of them takes it."""
-    return TypeAdapter(list[config], config=ConfigDict(allow_inf_nan=False))  # type: ignore[valid-type]
+    return TypeAdapter(list[config], config=ConfigDict(allow_inf_nan=False))
 
 
 def _validated(sections: Mapping[str, Any], values: Mapping[str, Any]) -> dict[str, Any]:

@@ -54,7 +54,7 @@ class CodeEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.belief(pixels).mean
 
-# %% ../../nbs/diswm/11a_video_model.ipynb #77f4a513
+# %% ../../nbs/diswm/11a_video_model.ipynb #e94cdfb1
 class VideoModel(SingleLatent):
     """Predicts video through a β-VAE's code. It is given no actions."""
 
@@ -74,7 +74,7 @@ class VideoModel(SingleLatent):
         self.rssm = RSSM(*inputs, config.stochastic_size, config.deterministic_size)
 
     def in_patches(self, frames: Tensor) -> bool:
-        return False
+        return False  # its decoder draws whole pictures
 
     def sense(self, pixels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """What the RSSM is shown in training, and the terms that this incurs."""

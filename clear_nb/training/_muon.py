@@ -11,11 +11,11 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-# %% ../../nbs/appendix/muon.ipynb #7d5e8679
+# %% ../../nbs/appendix/muon.ipynb #f5aaccf7
 def orthogonalise(matrix: Tensor) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T).T
-    x = matrix / (matrix.norm() + 1e-12)
+    x: Tensor = matrix / (matrix.norm() + 1e-12)
     for _ in range(5):
         square = x @ x.T
         x = torch.addmm(

@@ -30,12 +30,12 @@ from .update import Schedule, Update
 from ..worlds.distractions import Stage, World
 from ..worlds.tasks import ACTION_REPEAT, Array, Simulator
 
-# %% ../../nbs/diswm/13c_practice.ipynb #e22df3cf
+# %% ../../nbs/diswm/13c_practice.ipynb #fa0fc5a0
 @dataclass(frozen=True)
 class Practice:
     """How much an agent plays, and how much it learns from it."""
 
-    episodes: Annotated[int, Field(gt=0, le=100_000)] = 160  # the random ones included
+    episodes: Annotated[int, Field(gt=0, le=100_000)] = 120  # the random ones included
     random_episodes: PositiveInt = 5
     first_updates: NonNegativeInt = 100  # after the random episodes
     updates: PositiveInt = 30  # after each later one
