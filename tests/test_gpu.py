@@ -12,6 +12,7 @@ from clear_nb._checkpoints import load_tree
 from clear_nb.agents.td3bc import TD3BC, Steps, TD3BCConfig
 from clear_nb.data import windows as sampling
 from clear_nb.data.windows import Spec, Windows
+from clear_nb.experiments._transfer_settings import AGENTS
 from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_settings
 from clear_nb.methods.clear import Clear, ClearConfig
 from clear_nb.training import loop
@@ -55,6 +56,15 @@ def test_every_methods_replayed_update_is_its_plain_one(own, name):
         step, draw = kind(model, Schedule(12, warm_up=8)), model.batches(own, 4, 4, CUDA)
         found.append([torch.manual_seed(update) and step(draw(), update) for update in range(12)])
     assert_close(*found, rtol=0.02, atol=0.02)
+
+
+@pytest.mark.parametrize("name", AGENTS)
+def test_every_online_agent_learns_and_acts_as_on_the_cpu(tmp_path, name):
+    pytest.importorskip("dm_control")
+    tasks = ("finger-spin", "cartpole-swingup")
+    run = clear_nb.transfer(*tasks, name, preset="tiny", out=tmp_path, device="cuda")
+    runs, frame = (run, clear_nb.load_transfer(tmp_path, "cpu")), run.replay()[0].frames[0]
+    np.testing.assert_allclose(*(one.policy().act(frame) for one in runs), atol=0.05)
 
 
 def test_a_stopped_gpu_run_resumes_on_either_device(own, tmp_path, monkeypatch):

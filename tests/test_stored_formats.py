@@ -44,6 +44,20 @@ def test_a_stored_dataset_and_run_give_what_they_gave(home):
         np.testing.assert_allclose(values, expected[name], atol=1e-4, err_msg=name)
 
 
+def test_a_stored_transfer_acts_as_it_did_and_a_later_one_is_refused(tmp_path):
+    shutil.unpack_archive(STORED / "transfer-1.zip", tmp_path)
+    expected = json.loads((tmp_path / "expected.json").read_text())
+    run = clear_nb.load_transfer(tmp_path, "cpu")
+    policy = run.policy()
+    actions = [policy.act(frame) for frame in run.replay()[0].frames]
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-4)
+    assert run.metrics() == expected["metrics"] and len(run.learning_curve()) == 2
+    path = tmp_path / "transfer.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"version": 2}))
+    with pytest.raises(UserError, match="transfer.json has format version 2"):
+        clear_nb.load_transfer(tmp_path)
+
+
 def test_a_stored_benchmark_is_read_and_a_later_one_refused(tmp_path):
     table = bench_table(_stored(STORED / "bench-1.json"))
     assert table.loc["TD3+BC update", "ours"] == "18.8 ms"

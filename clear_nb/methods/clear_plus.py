@@ -32,14 +32,14 @@ def mask_kl(mask: Tensor, price: float) -> Tensor:
     m = mask.clamp(1e-6, 1 - 1e-6)
     return m * (m.log() + price) + (1 - m) * (1 - m).log() + math.log1p(math.exp(-price))
 
-# %% ../../nbs/course/10b_clear_plus.ipynb #c1446220
+# %% ../../nbs/course/10b_clear_plus.ipynb #57e2a0b2
 @dataclass(frozen=True)
 class PlusConfig(ClearConfig):
     """Adds the three changes. Each can be switched off."""
 
     choosing_mask: bool = True
     mask_price: NonNegativeFloat = 3.75  # κ
-    mask_kl_weight: NonNegativeFloat = 0.35
+    mask_kl_weight: NonNegativeFloat = 0.35  # w
     variance_factor: PositiveFloat | None = 5.0  # k; None keeps pixel_variance
     embedding_inverse_weight: NonNegativeFloat = 0.1
 
