@@ -24,7 +24,7 @@ from ..methods.world_model import WorldModel
 from ..nets.images import to_pixels
 from ..nets.rssm import RSSM
 
-# %% ../../nbs/baselines/14_finetuning.ipynb #228a8bff
+# %% ../../nbs/baselines/14_finetuning.ipynb #2f32a1d6
 class FineTuned(Dreamer):
     """DreamerV2, from the world model of the agent that made the source's video."""
 
@@ -32,8 +32,11 @@ class FineTuned(Dreamer):
         for name, weights in self.world.state_dict().items():
             if not name.startswith("reward."):
                 old = veteran[f"world.{name}"]
-                shared = min(weights.shape[-1], old.shape[-1])  # the actions' columns come last
-                weights[..., :shared] = old[..., :shared]
+                # The shapes differ only where there are actions, whose columns come last.
+                shared = tuple(
+                    slice(min(pair)) for pair in zip(weights.shape, old.shape, strict=True)
+                )
+                weights[shared] = old[shared]
 
 # %% ../../nbs/baselines/14_finetuning.ipynb #ec32c352
 @dataclass(frozen=True)
