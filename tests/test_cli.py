@@ -121,7 +121,7 @@ def test_the_demo_reports_and_then_reuses_its_work(cli, tmp_path):
     assert f"{metrics['blind']['state_r2']:.2f}" in page and "&lt;b&gt;clips" in page
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4
 
-    made = [*out.glob("*/[rpf]*.safetensors"), *out.glob("data/*.bin")]
+    made = [*out.glob("*/[rp]*.safetensors"), *out.glob("*/features.npy"), *out.glob("data/*.bin")]
     stamps = [path.stat().st_mtime_ns for path in made]
     assert cli(*command, "--jobs", 1)[0] == 0
     assert [path.stat().st_mtime_ns for path in made] == stamps and len(made) == 15
