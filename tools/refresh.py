@@ -8,6 +8,7 @@ import nbformat
 from nbclient import NotebookClient
 
 os.environ["TQDM_DISABLE"] = "1"
+os.environ["PYTHONWARNINGS"] = "ignore:IProgress not found"  # from DINOv2's download library
 os.environ.pop("IN_TEST", None)
 
 for path in sys.argv[1:]:
