@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['OnlineAgent', 'DreamerConfig', 'Dreamer']
 
-# %% ../../nbs/diswm/13b_dreamer.ipynb #2cc20230
+# %% ../../nbs/diswm/13b_dreamer.ipynb #531ffe08
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
