@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['pack_method', 'method_files', 'describe', 'Job']
 
-# %% ../../nbs/plumbing/jobs.ipynb #a8ec3153
+# %% ../../nbs/plumbing/jobs.ipynb #a63482ce
 import gc
 import pickle
 import sys
@@ -13,6 +13,7 @@ import traceback
 from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from joblib.externals.loky.backend.reduction import dumps
@@ -36,7 +37,7 @@ def _for_testing(run: Run) -> Run:
     cached_features(run, run.dataset())
     return Run(run.path, "cpu")
 
-# %% ../../nbs/plumbing/jobs.ipynb #5721a34c
+# %% ../../nbs/plumbing/jobs.ipynb #e76ee882
 def pack_method(name: str) -> bytes | None:
     return None if name in _BUILT_IN else bytes(dumps(_METHODS[name]))
 
@@ -64,19 +65,15 @@ class Job:
     def log(self) -> Path:
         return self.out / "logs" / f"{self.cell.name}.log"
 
-    def _transfer(self, source: str) -> None:
+    def _options(self) -> dict[str, Any]:
+        """What `train` and `transfer` both take."""
         cell = self.cell
-        run = transfer(
-            source,
-            cell.data.task,
-            cell.method,
-            out=self.out / "runs" / cell.name,
-            preset=cell.data.preset,
-            seed=cell.seed,
-            device=self.device,
-            settings=from_text(cell.changes),
-            sources=self.out / "sources",
-        )
+        options = {"out": self.out / "runs" / cell.name, "settings": from_text(cell.changes)}
+        return options | {"preset": cell.data.preset, "seed": cell.seed, "device": self.device}
+
+    def _transfer(self, source: str) -> None:
+        cell, sources = self.cell, self.out / "sources"
+        run = transfer(source, cell.data.task, cell.method, sources=sources, **self._options())
         row = run.metrics() | read_json(run.path / "provenance.json") | cell.key
         points = (f"{steps:.0f}:{mean:.1f}" for steps, mean in run.learning_curve().to_numpy())
         row |= {"settings": cell.settings_hash(run.settings), "curve": " ".join(points)}
@@ -92,17 +89,8 @@ class Job:
                 raise UserError(
                     f"The code of {cell.method!r} has changed or moved since the study began."
                 ) from error
-        run = train(
-            self.out / "data" / cell.data.name,
-            cell.method,
-            out=self.out / "runs" / cell.name,
-            preset=cell.data.preset,
-            seed=cell.seed,
-            device=self.device,
-            settings=from_text(cell.changes),
-            policy=cell.policy,
-        )
-        run = _for_testing(run)
+        data = self.out / "data" / cell.data.name
+        run = _for_testing(train(data, cell.method, policy=cell.policy, **self._options()))
         row = result_row(run) | cell.key | {"settings": cell.settings_hash(run.settings)}
         row |= {"variant": cell.variant, "clips": cell.subject.resolved.get("clips", "")}
         for name in ["footage", *["distractor_r2"] * (cell.method == "state")]:
@@ -116,7 +104,10 @@ class Job:
         """Run, with all output in the log. A failure leaves its message beside the log."""
         with self.log.open("a", 1, "utf-8") as log, redirect_stdout(log), redirect_stderr(log):
             try:
-                self._transfer(source) if (source := self.cell.data.source) else self._run()
+                if source := self.cell.data.source:
+                    self._transfer(source)
+                else:
+                    self._run()
             except Exception as error:
                 traceback.print_exc()
                 write_atomically(self.log.with_suffix(".error"), describe(error).encode())

@@ -38,7 +38,7 @@ _COLUMNS = (
 _ONLINE = ("random_return", "parameters", "episode_seconds")  # only a transfer has these
 _Row = dict[str, Any]
 
-# %% ../../nbs/plumbing/results.ipynb #d78dcb3a
+# %% ../../nbs/plumbing/results.ipynb #30ccc37c
 def _stored(value: Any) -> str:
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.6g}"
@@ -59,7 +59,7 @@ def _parsed(line: Mapping[str, str]) -> _Row:
     if not (row["version"] and row["method"] and float(row["seed"]).is_integer()):
         raise ValueError("it lacks a version, a method or a whole seed")
     numbers = {name: float(line[name] or "nan") for name in (*_NUMBERS, *_ONLINE) if name in line}
-    _points(row.get("curve", ""))
+    _points(row.get("curve", ""))  # raises if it is damaged
     return row | numbers | {"seed": int(float(row["seed"]))}
 
 
