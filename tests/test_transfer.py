@@ -10,6 +10,7 @@ import clear_nb
 from clear_nb._checkpoints import load_tree
 from clear_nb.data.replay import Replay
 from clear_nb.data.windows import Spec
+from clear_nb.experiments._slurm import _is_made
 from clear_nb.experiments._study_file import read_study
 from clear_nb.experiments._transfer_settings import AGENTS, resolve_transfer_settings
 from clear_nb.experiments.results import load_results
@@ -161,6 +162,12 @@ def test_a_study_shares_the_source_and_keeps_the_curves(tmp_path):
     assert [steps for steps, _ in rows["curve"][0]] == [48, 96]
     assert len(list(tmp_path.glob("out/sources/*/transfer.json"))) == 1
     assert (tmp_path / "out/report/return_mean.png").exists()
+
+
+def test_slurm_is_asked_for_no_dataset(tmp_path):
+    (file := tmp_path / "study.toml").write_text(STUDY + 'method = "diswm"')
+    [cell] = read_study(file).cells
+    assert _is_made(cell.data, tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def _slug(*parts: object) -> str:
     """A folder's name that is safe anywhere, whatever the names in it."""
     return "_".join(re.sub(r"[^A-Za-z0-9]+", "-", str(part))[:40] for part in parts)
 
-# %% ../../nbs/plumbing/cells.ipynb #3ab8c666
+# %% ../../nbs/plumbing/cells.ipynb #23e43009
 DATA_DEFAULTS: dict[str, Any] = {"seed": 0, "quality": "medium-expert"}
 _PICTURES = ("size", "clips", "footage")  # options that leave the trajectories as they are
 
@@ -91,10 +91,8 @@ class Recipe:
         kept = {k: v for k, v in from_text(self.options).items() if k not in _PICTURES}
         return Recipe(self.task, "any", self.preset, as_text(kept))
 
-    def make(self, out: Path) -> Dataset | None:
+    def make(self, out: Path) -> Dataset:
         """Render the dataset into a study's folder, on every core, unless it is there."""
-        if self.source:
-            return None  # a transfer plays its own
         options: dict[str, Any] = {
             k: self.resolved.get(k) for k in ("seed", "quality", "episodes", "size", "clips")
         }

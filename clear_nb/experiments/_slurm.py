@@ -106,8 +106,10 @@ def _queued() -> set[str]:
         raise UserError(f"squeue failed, so repeat the command later. {done.stderr.strip()}")
     return set(done.stdout.split())
 
-# %% ../../nbs/plumbing/slurm.ipynb #df7b115c
+# %% ../../nbs/plumbing/slurm.ipynb #2561e040
 def _is_made(recipe: Recipe, out: Path) -> bool:
+    if recipe.source:
+        return True  # a transfer waits for no dataset
     try:
         Dataset(out / "data" / recipe.name)
     except UserError:
