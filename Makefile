@@ -5,6 +5,7 @@ READY := .venv/ready
 NOTEBOOKS ?= $(sort $(wildcard nbs/*.ipynb nbs/*/*.ipynb))
 
 .PHONY: demo test docs lab setup export outputs results studies datasets bench gpu
+.PHONY: explorer site-check lab-check install-check
 
 demo: setup
 	$(BIN)/clear-nb demo $(ARGS)
@@ -33,6 +34,7 @@ test: setup
 
 export: $(READY)
 	$(BIN)/nbdev_export
+	$(BIN)/python tools/api_reference.py
 
 # Store the notebooks' outputs at the `quick` preset.
 outputs: setup
@@ -61,6 +63,20 @@ gpu: setup $(PEERS)
 
 docs:
 	sh tools/quarto.sh render
+
+site-check: $(READY) docs
+	$(BIN)/python tools/site_check.py
+
+explorer: setup
+	$(BIN)/python tools/explorer.py $(or $(ARGS),runs/course/runs/*)
+
+lab-check: setup
+	rm -rf runs/lab-check
+	$(BIN)/python tools/lab_check.py runs/lab-check
+	cp runs/lab-check/course.csv results/
+
+install-check: setup
+	$(BIN)/python tools/install_check.py $(ARGS)
 
 lab: setup
 	$(BIN)/jupyter lab nbs/index.ipynb $(ARGS)

@@ -2,7 +2,7 @@ project:
   type: website
   output-dir: _docs
   render: [nbs/index.ipynb, "nbs/**/*.ipynb"]  # the first is the home page
-  resources: [site/katex]
+  resources: [site/katex, site/explorer]
 ipynb-filters: [site/nbfilter.py]
 
 format:
@@ -16,10 +16,12 @@ format:
 website:
   title: CLEAR
   page-navigation: true
+  favicon: site/favicon.png
   sidebar:
     collapse-level: 1
     contents:  # named one by one, since a pattern would nest the pages under their folders
       - {text: Home, href: nbs/index.ipynb}
+      - {text: Explorer, href: nbs/explorer.ipynb}
       - section: "1. Rendering distractions"
         contents:
           - nbs/course/01a_simulator.ipynb
@@ -74,21 +76,6 @@ website:
         contents:
           - nbs/course/09a_statistics.ipynb
           - nbs/course/09b_ablation.ipynb
-      - section: "10. The comparison"
-        contents:
-          - nbs/course/10a_comparison.ipynb
-          - nbs/course/10b_clear_plus.ipynb
-      - section: "11. Disentangling"
-        contents:
-          - nbs/diswm/11a_video_model.ipynb
-          - nbs/diswm/11b_disentanglement.ipynb
-      - {text: "12. Latent distillation", href: nbs/diswm/12_distillation.ipynb}
-      - section: "13. Learning in imagination"
-        contents:
-          - nbs/diswm/13a_imagination.ipynb
-          - nbs/diswm/13b_dreamer.ipynb
-          - nbs/diswm/13c_practice.ipynb
-      - {text: "14. Transfer results", href: nbs/diswm/14_results.ipynb}
       - section: Baselines
         contents:
           - nbs/baselines/00_overview.ipynb
@@ -106,8 +93,25 @@ website:
           - nbs/baselines/11_acro.ipynb
           - nbs/baselines/12_infogating.ipynb
           - nbs/baselines/13_dinov2.ipynb
+      - section: "10. The comparison"
+        contents:
+          - nbs/course/10a_comparison.ipynb
+          - nbs/course/10b_clear_plus.ipynb
+      - section: "11. Disentangling"
+        contents:
+          - nbs/diswm/11a_video_model.ipynb
+          - nbs/diswm/11b_disentanglement.ipynb
+      - {text: "12. Latent distillation", href: nbs/diswm/12_distillation.ipynb}
+      - section: "13. Learning in imagination"
+        contents:
+          - nbs/diswm/13a_imagination.ipynb
+          - nbs/diswm/13b_dreamer.ipynb
+          - nbs/diswm/13c_practice.ipynb
+      - section: Online baselines
+        contents:
           - nbs/baselines/14_finetuning.ipynb
           - nbs/baselines/15_curl_ted.ipynb
+      - {text: "14. Transfer results", href: nbs/diswm/14_results.ipynb}
       - section: How-to
         contents:
           - nbs/howto/own_data.ipynb
@@ -129,6 +133,7 @@ website:
           - nbs/reference/performance.ipynb
           - nbs/reference/cli.ipynb
           - nbs/reference/api.ipynb
+          - nbs/reference/names.ipynb
           - nbs/reference/studies.ipynb
           - nbs/reference/formats.ipynb
           - nbs/reference/notation.ipynb
@@ -136,10 +141,12 @@ website:
           - nbs/reference/differences.ipynb
           - nbs/reference/paper_slips.ipynb
           - nbs/reference/developing.ipynb
+          - nbs/reference/credits.ipynb
       - section: Plumbing
         contents:
           - nbs/plumbing/bench.ipynb
           - nbs/plumbing/bench_runs.ipynb
+          - nbs/plumbing/bench_table.ipynb
           - nbs/plumbing/bench_updates.ipynb
           - nbs/plumbing/cells.ipynb
           - nbs/plumbing/checkpoints.ipynb
@@ -148,6 +155,7 @@ website:
           - nbs/plumbing/course.ipynb
           - nbs/plumbing/cuda.ipynb
           - nbs/plumbing/demo.ipynb
+          - nbs/plumbing/demo_report.ipynb
           - nbs/plumbing/doctor.ipynb
           - nbs/plumbing/errors.ipynb
           - nbs/plumbing/exporting.ipynb
@@ -165,8 +173,10 @@ website:
           - nbs/plumbing/jobs.ipynb
           - nbs/plumbing/opengl.ipynb
           - nbs/plumbing/package.ipynb
+          - nbs/plumbing/pages.ipynb
           - nbs/plumbing/patterns.ipynb
           - nbs/plumbing/plots.ipynb
+          - nbs/plumbing/portrait.ipynb
           - nbs/plumbing/progress.ipynb
           - nbs/plumbing/provenance.ipynb
           - nbs/plumbing/replay.ipynb

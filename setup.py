@@ -18,6 +18,7 @@ setup(
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     author=settings["author"],
+    license="MIT",
     python_requires=f">={settings['min_python']}",
     packages=find_packages(include=["clear_nb*"]),
     package_data={"clear_nb": ["py.typed", "policies/*.safetensors"]},

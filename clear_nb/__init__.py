@@ -11,13 +11,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from clear_nb._errors import UserError as UserError
     from clear_nb.data.episodes import Episode as Episode
     from clear_nb.data.foreign.importing import import_dataset as import_dataset
     from clear_nb.data.generate import make_dataset as make_dataset
     from clear_nb.data.store import Dataset as Dataset
     from clear_nb.data.store import load_dataset as load_dataset
     from clear_nb.data.store import write_dataset as write_dataset
-    from clear_nb.errors import UserError as UserError
     from clear_nb.experiments.exporting import export_run as export_run
     from clear_nb.experiments.pipeline import train as train
     from clear_nb.experiments.report import write_report as write_report
@@ -40,7 +40,7 @@ _HOMES = {
     "Objective": "methods.base",
     "Run": "experiments.runs",
     "Transfer": "experiments.transfer",
-    "UserError": "errors",
+    "UserError": "_errors",
     "evaluate": "experiments.scoring",
     "export_run": "experiments.exporting",
     "import_dataset": "data.foreign.importing",

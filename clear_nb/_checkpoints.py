@@ -15,8 +15,8 @@ import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 
+from ._errors import UserError
 from ._files import require_version, write_atomically
-from .errors import UserError
 
 # %% ../nbs/plumbing/checkpoints.ipynb #d67ecb6c
 _VERSION = "1"

@@ -17,7 +17,7 @@ from typing import Any
 import psutil
 from filelock import FileLock, Timeout
 
-from .errors import UserError
+from ._errors import UserError
 
 # %% ../nbs/plumbing/files.ipynb #b86a5da9
 PathLike = str | os.PathLike[str]

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from .errors import UserError
+from ._errors import UserError
 
 if TYPE_CHECKING:
     from clear_nb.data.episodes import Episode
@@ -219,7 +219,7 @@ def _train_behaviour(
     settings: _Set = None,
 ) -> None:
     """Train behaviour policies with SAC on true states."""
-    from clear_nb.experiments.behaviour import _parse, train_behaviour
+    from clear_nb.experiments._behaviour import _parse, train_behaviour
 
     targets, config = _parse(_pairs(target), _pairs(settings))
     train_behaviour(
@@ -235,7 +235,7 @@ def _train_behaviour(
     paths = {name: out / f"{task}-{name}.safetensors" for name in targets}
     _show({name: path if path.exists() else "not reached" for name, path in paths.items()})
 
-# %% ../nbs/plumbing/cli.ipynb #ba0659d8
+# %% ../nbs/plumbing/cli.ipynb #1496c5f0
 @_app.command("train")
 def _train(
     data: _Data,
@@ -316,7 +316,7 @@ def _demo(
     """Render a distracted cheetah, train CLEAR and two baselines, and write a report."""
     import pandas as pd
 
-    from clear_nb.experiments.demo import run_demo
+    from clear_nb.experiments._demo import run_demo
 
     metrics = run_demo(out, preset=preset, seed=seed, videos=videos, device=device, jobs=jobs)
     table = pd.DataFrame({name: row for name, row in metrics.items() if isinstance(row, dict)})
@@ -386,7 +386,8 @@ def _bench(
     out: Annotated[Path | None, Option(help="Keep the data and runs in this folder.")] = None,
 ) -> None:
     """Time this machine beside the baselines. All the rows take about 40 minutes on two cores."""
-    from clear_nb.experiments.bench import bench_table, run_bench
+    from clear_nb.experiments._bench import run_bench
+    from clear_nb.experiments._bench_table import bench_table
 
     print(bench_table(run_bench(file, only or (), device, out)).to_string(index_names=False))
 

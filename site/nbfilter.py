@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Quarto's notebook filter: drop nbdev's directives and fold the exercises' solutions."""
+"""Quarto's notebook filter: drop nbdev's directives, fold solutions and anchor equations."""
 
 import json
 import re
@@ -9,11 +9,18 @@ from typing import Any
 
 Cell = dict[str, Any]
 DIRECTIVE = re.compile(r"#\|\s*\w+( [\w. ]+)?\s*$")  # Quarto's own options have a colon
+EQUATION = re.compile(r"\$\$.*?\$\$", re.DOTALL)
 SOLUTION = re.compile(r"\*\*Solution\.\*\*\s*")
 
 
 def markdown(text: str) -> Cell:
     return {"cell_type": "markdown", "metadata": {}, "source": text.splitlines(True)}
+
+
+def anchored(equation: re.Match[str]) -> str:
+    """Let `#eqn-2` lead to the equation with `\\tag{2}`."""
+    tags = re.findall(r"\\tag\{(\d+)\}", equation[0])
+    return "".join(f"[]{{#eqn-{tag}}}" for tag in tags) + equation[0]
 
 
 def visible(cell: Cell) -> bool:
@@ -22,7 +29,7 @@ def visible(cell: Cell) -> bool:
     if cell["cell_type"] == "code":
         cell["source"] = [line for line in lines if not DIRECTIVE.match(line)]
     else:
-        cell["source"] = SOLUTION.sub("", "".join(lines)).splitlines(True)
+        cell["source"] = EQUATION.sub(anchored, SOLUTION.sub("", "".join(lines))).splitlines(True)
     return bool(cell["source"]) and "#| hide\n" not in lines
 
 

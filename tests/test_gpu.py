@@ -17,8 +17,8 @@ from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_setti
 from clear_nb.methods.clear import Clear, ClearConfig
 from clear_nb.training import loop
 from clear_nb.training._cuda import ReplayedUpdate
-from clear_nb.training.graph import GraphUpdate
-from clear_nb.training.together import UpdateTogether
+from clear_nb.training._graph import GraphUpdate
+from clear_nb.training._together import UpdateTogether
 from clear_nb.training.update import Schedule, Update
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")

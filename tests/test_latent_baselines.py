@@ -9,13 +9,13 @@ from torch.testing import assert_close
 
 from clear_nb.data.windows import Batch, Spec
 from clear_nb.experiments.settings import resolve_settings
+from clear_nb.methods._denoised_mdp import DenoisedMdp
+from clear_nb.methods._infopower import InfoPower, _information
+from clear_nb.methods._iso_dream import IsoDream
+from clear_nb.methods._repo import Repo
 from clear_nb.methods._rewards import routes
-from clear_nb.methods.denoised_mdp import DenoisedMdp
-from clear_nb.methods.infopower import InfoPower, _information
-from clear_nb.methods.iso_dream import IsoDream
-from clear_nb.methods.repo import Repo
-from clear_nb.methods.slac import Slac
-from clear_nb.methods.tia import Tia
+from clear_nb.methods._slac import Slac
+from clear_nb.methods._tia import Tia
 from clear_nb.methods.two_latents import _bounded
 from clear_nb.nets.images import to_pixels
 from clear_nb.nets.layers import Gaussian, kl_divergence

@@ -7,7 +7,7 @@ from pathlib import Path
 import clear_nb
 
 LAYERS = [
-    "errors _files _checkpoints _progress _workers",
+    "_errors _files _checkpoints _progress _workers",
     "information worlds plots",
     "data",
     "nets",

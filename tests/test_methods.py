@@ -14,7 +14,7 @@ from clear_nb.experiments.pipeline import cached_features
 from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_settings
 from clear_nb.methods.base import Method
 from clear_nb.training import loop
-from clear_nb.training.graph import GraphUpdate
+from clear_nb.training._graph import GraphUpdate
 from clear_nb.training.update import Schedule, Update
 
 METHODS = sorted(_BUILT_IN)

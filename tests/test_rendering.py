@@ -11,7 +11,7 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from clear_nb.data._scenery import WORLD_FILE, load_world
-from clear_nb.worlds.clips import load_clips, unseen_clips
+from clear_nb.worlds._clips import load_clips, unseen_clips
 from clear_nb.worlds.distractions import World, make_world
 
 

@@ -15,7 +15,7 @@ from clear_nb.data import windows as sampling
 from clear_nb.data.windows import Windows
 from clear_nb.experiments.settings import method_class, resolve_settings
 from clear_nb.nets.images import ImageEncoder
-from clear_nb.training.graph import GraphUpdate
+from clear_nb.training._graph import GraphUpdate
 from clear_nb.training.update import Schedule, Update
 
 whole_graph = partial(GraphUpdate, backend="eager")  # one graph, without machine code

@@ -9,7 +9,7 @@ from clear_nb.agents.td3bc import TD3BCConfig, Transitions
 from clear_nb.data.windows import Spec
 from clear_nb.experiments.pipeline import cached_features
 from clear_nb.experiments.settings import method_class, resolve_settings
-from clear_nb.methods.stacks import Stacks, random_shift
+from clear_nb.methods._stacks import Stacks, random_shift
 from clear_nb.training.update import Schedule, Update
 
 CPU = torch.device("cpu")

@@ -8,14 +8,14 @@ import torch
 
 import clear_nb
 from clear_nb._checkpoints import load_tree
-from clear_nb.data.replay import Replay
+from clear_nb.data._replay import Replay
 from clear_nb.data.windows import Spec
 from clear_nb.experiments._slurm import _is_made
 from clear_nb.experiments._study_file import read_study
 from clear_nb.experiments._transfer_settings import AGENTS, resolve_transfer_settings
 from clear_nb.experiments.results import load_results
 from clear_nb.methods.base import Method
-from clear_nb.training import online
+from clear_nb.training import _online as online
 
 PAIR = ("finger-spin", "cartpole-swingup")
 
@@ -161,7 +161,7 @@ def test_a_study_shares_the_source_and_keeps_the_curves(tmp_path):
     assert rows["status"].tolist() == ["current"] * 2
     assert [steps for steps, _ in rows["curve"][0]] == [48, 96]
     assert len(list(tmp_path.glob("out/sources/*/transfer.json"))) == 1
-    assert (tmp_path / "out/report/return_mean.png").exists()
+    assert (tmp_path / "out/report/learning.png").exists()
 
 
 def test_slurm_is_asked_for_no_dataset(tmp_path):

@@ -6,7 +6,7 @@ import pandas as pd
 
 from clear_nb._workers import in_order
 from clear_nb.data.generate import _demonstrate, _episode_seed, _Job
-from clear_nb.worlds.behaviour import load_behaviour
+from clear_nb.worlds._behaviour import load_behaviour
 from clear_nb.worlds.tasks import TASKS, Simulator
 
 parser = argparse.ArgumentParser(description=__doc__)

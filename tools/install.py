@@ -1,4 +1,7 @@
-"""Install the pinned versions into this environment, with PyTorch's CPU build where no GPU is."""
+"""Install the pinned versions into this environment, with PyTorch's CPU build where no GPU is.
+
+`install.py [WHAT]` takes what pip does. By default, this checkout with its tools for development.
+"""
 
 import re
 import shutil
@@ -7,14 +10,15 @@ import sys
 from pathlib import Path
 
 INSTALL = [sys.executable, "-m", "pip", "install", "--quiet"]
+PINS = Path(__file__).parents[1] / "constraints.txt"
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
 print("Installing the pinned packages. This takes a few minutes, once.", flush=True)
 if sys.platform == "linux" and not shutil.which("nvidia-smi"):
     # PyPI's Linux build brings gigabytes of CUDA libraries. Look for the CPU build in pip's own
     # sources, then in PyTorch's index. If neither has it, the last line installs PyPI's.
-    [pin] = re.findall(r"^torch==.+", Path("constraints.txt").read_text(), re.MULTILINE)
+    [pin] = re.findall(r"^torch==.+", PINS.read_text(), re.MULTILINE)
     cpu_build = [*INSTALL, "--no-deps", f"{pin}+cpu"]
     if subprocess.run(cpu_build, capture_output=True).returncode:
         subprocess.run([*cpu_build, "--index-url", CPU_INDEX])
-sys.exit(subprocess.run([*INSTALL, "-c", "constraints.txt", "-e", ".[dev]"]).returncode)
+sys.exit(subprocess.run([*INSTALL, "-c", PINS, *(sys.argv[1:] or ["-e", ".[dev]"])]).returncode)

@@ -16,7 +16,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from .critics import TwinCritic, follow
+from ._critics import TwinCritic, follow
 from ..data.store import Dataset
 from ..data.windows import Spec
 from ..methods.base import Learner, Objective

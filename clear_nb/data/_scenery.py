@@ -17,8 +17,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from .._errors import UserError
 from .._files import require_version, write_atomically
-from ..errors import UserError
 from ..worlds._opengl import choose_backend
 from ..worlds.distractions import World
 from ..worlds.tasks import Array

@@ -17,9 +17,9 @@ from typing import Any
 
 import numpy as np
 
+from .._errors import UserError
 from .._files import read_json, write_json
 from .episodes import Episode
-from ..errors import UserError
 from ..worlds.tasks import Array
 
 # %% ../../nbs/plumbing/writer.ipynb #69bf5b22

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..errors import UserError
+from .._errors import UserError
 from ..worlds.tasks import Array
 
 # %% ../../nbs/course/02b_episodes.ipynb #2f12b17c

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from .._errors import UserError, require_choice, require_seed
 from .._files import PathLike, claim
 from .._progress import progress
 from .._workers import in_order
@@ -20,8 +21,7 @@ from ._scenery import describe_world, load_world, save_world
 from ._writer import VERSION, Writer
 from .episodes import Episode
 from .store import Dataset
-from ..errors import UserError, require_choice, require_seed
-from ..worlds.behaviour import BehaviourPolicy, load_behaviour
+from ..worlds._behaviour import BehaviourPolicy, load_behaviour
 from ..worlds.distractions import Stage, make_world
 from ..worlds.tasks import Array, Simulator, Trajectory, record
 

@@ -12,10 +12,10 @@ from typing import Any, overload
 
 import numpy as np
 
+from .._errors import UserError
 from .._files import PathLike, claim, read_manifest
 from ._writer import VERSION, Writer, check_column, read_index
 from .episodes import Episode
-from ..errors import UserError
 from ..worlds.tasks import Array
 
 # %% ../../nbs/course/02c_store.ipynb #8e553256

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .._errors import UserError
 from ._feeding import Prefetcher, fits, upload
 from .store import Dataset
-from ..errors import UserError
 from ..worlds.tasks import Array
 
 # %% ../../nbs/course/02f_windows.ipynb #4d1f33aa

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from ..errors import UserError
+from .._errors import UserError
 from ..methods.base import Method
 from ..worlds.distractions import World
 from ..worlds.tasks import Array, Simulator

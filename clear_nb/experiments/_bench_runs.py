@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['rendering', 'paper_dataset', 'demo', 'time_to_learn']
 
-# %% ../../nbs/plumbing/bench_runs.ipynb #b1c5895c
+# %% ../../nbs/plumbing/bench_runs.ipynb #14e9b481
 import shutil
 import subprocess
 import sys
@@ -13,17 +13,18 @@ import time
 from contextlib import suppress
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
 import torch
 
+from .._errors import UserError
 from .._files import read_json
 from ..data.episodes import Episode
 from ..data.generate import make_dataset
 from ..data.store import Dataset
 from ..data.windows import Windows
-from ..errors import UserError
 from ..evaluation.probes import mask_scores, probe_scores
 from ._bench_updates import Row, plain_update, race
 from .pipeline import _build
@@ -77,10 +78,10 @@ def demo(folder: Path, device: torch.device) -> Row:
     row = _command(folder / "demo", "demo", "--device", str(device))
     return row | {"metrics": read_json(folder / "demo" / "metrics.json")}
 
-# %% ../../nbs/plumbing/bench_runs.ipynb #a0e684ef
+# %% ../../nbs/plumbing/bench_runs.ipynb #70fab1f4
 @torch.no_grad()
 def _scores(step: Update, data: Dataset) -> dict[str, float]:
-    model = step.learner.eval()
+    model: Any = step.learner.eval()
 
     def inputs(episode: Episode) -> list[torch.Tensor]:
         return [
@@ -88,11 +89,11 @@ def _scores(step: Update, data: Dataset) -> dict[str, float]:
         ]
 
     def mask_of(episode: Episode) -> Array:
-        return np.asarray(model.separate(*inputs(episode)).mask[0, ..., 0].cpu())  # type: ignore[operator]
+        return np.asarray(model.separate(*inputs(episode)).mask[0, ..., 0].cpu())
 
     scores = mask_scores(data, mask_of)
     if scores["mask_on_agent"] >= 0.7 and scores["mask_on_background"] <= 0.12:
-        features = torch.cat([model.encode(*inputs(one))[0].cpu() for one in data])  # type: ignore[operator]
+        features = torch.cat([model.encode(*inputs(one))[0].cpu() for one in data])
         scores["state_r2"] = probe_scores(data, features.numpy())["state_r2"]
     model.train()
     return scores

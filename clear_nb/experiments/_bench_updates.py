@@ -28,8 +28,8 @@ from ..data.store import Dataset, write_dataset
 from ..data.windows import Windows
 from .pipeline import _build
 from .settings import Settings, resolve_settings
-from ..training.graph import GraphUpdate
-from ..training.together import UpdateTogether
+from ..training._graph import GraphUpdate
+from ..training._together import UpdateTogether
 from ..training.update import Update
 
 # %% ../../nbs/plumbing/bench_updates.ipynb #ba405a10

@@ -13,14 +13,14 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from .._errors import require_choice
 from ..data.generate import _QUALITIES, _SCALES, _fingerprint, make_dataset
 from ..data.store import Dataset
-from ..errors import require_choice
 from ._transfer_settings import TransferSettings, resolve_transfer_settings
 from .scoring import _short_hash
 from .settings import Settings, resolve_settings
-from ..worlds.behaviour import load_behaviour
-from ..worlds.clips import _training_sources
+from ..worlds._behaviour import load_behaviour
+from ..worlds._clips import _training_sources
 
 # %% ../../nbs/plumbing/cells.ipynb #a3f8fe7e
 def as_text(options: dict[str, Any]) -> str:

@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Runs', 'part', 'Ledger']
 
-# %% ../../nbs/plumbing/claims.ipynb #d3351a59
+# %% ../../nbs/plumbing/claims.ipynb #fb1b8bb3
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ from clear_nb.evaluation.statistics import (
     joint_verdict,
     verdict,
 )
-from ._tables import MEASURES, _beside, _interval
+from ._tables import _beside, _interval, decimals
 
 # %% ../../nbs/plumbing/claims.ipynb #352fafe6
 class Runs(NamedTuple):
@@ -45,7 +45,7 @@ def _label(first: Runs, second: Runs) -> tuple[str, str]:
     apart = zip(*[(a, b) for a, b in zip(*words, strict=True) if a != b], strict=True)
     return ", ".join(shared), " − ".join(map(", ".join, apart))
 
-# %% ../../nbs/plumbing/claims.ipynb #e2408964
+# %% ../../nbs/plumbing/claims.ipynb #2680aae9
 def part(estimate: Estimate, threshold: float = 0, decimals: int = 2) -> dict[str, str]:
     """One line of a claim's table: is the true value above `threshold`?"""
     line = {"ours [95%]": _interval(estimate, decimals), "verdict": verdict(estimate, threshold)}
@@ -78,10 +78,10 @@ class Ledger:
         for runs, side in zip(pair, sides, strict=True):
             ours.append(side[runs.measure].dropna().to_numpy())
             theirs.append(_beside(side, runs.measure, self._paper)["paper_mean"].iloc[0])
-        decimals = MEASURES.get(pair[0].measure, ("", 2))[1]
-        line = {"the paper": _interval(Estimate(theirs[0] - theirs[1]), decimals)}
+        places = decimals(pair[0].measure)
+        line = {"the paper": _interval(Estimate(theirs[0] - theirs[1]), places)}
         line["seeds"] = f"{len(ours[0])} and {len(ours[1])}"
-        return line | part(difference(ours[:1], ours[1:]), -margin, decimals)
+        return line | part(difference(ours[:1], ours[1:]), -margin, places)
 
     def above(
         self, claim: str, pairs: Iterable[tuple[Runs, Runs]], margin: float = 0

@@ -18,14 +18,14 @@ from typing import Any
 import torch
 from joblib.externals.loky.backend.reduction import dumps
 
+from .._errors import UserError
 from .._files import read_json, write_atomically
-from ..errors import UserError
 from ._cells import Cell, from_text
 from ._study_file import MODULE_PREFIX, import_all
 from .pipeline import cached_features, train
 from .results import _add_row
 from .runs import Run
-from .scoring import evaluate, result_row
+from .scoring import _result_row, evaluate
 from .settings import _BUILT_IN, _METHODS
 from .transfer import transfer
 
@@ -91,7 +91,7 @@ class Job:
                 ) from error
         data = self.out / "data" / cell.data.name
         run = _for_testing(train(data, cell.method, policy=cell.policy, **self._options()))
-        row = result_row(run) | cell.key | {"settings": cell.settings_hash(run.settings)}
+        row = _result_row(run) | cell.key | {"settings": cell.settings_hash(run.settings)}
         row |= {"variant": cell.variant, "clips": cell.subject.resolved.get("clips", "")}
         for name in ["footage", *["distractor_r2"] * (cell.method == "state")]:
             row.pop(name, None)

@@ -18,9 +18,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+from .._errors import UserError
 from .._files import read_json, write_json
 from ..data.store import Dataset
-from ..errors import UserError
 from ._cells import Cell, Recipe
 from ._jobs import Job
 

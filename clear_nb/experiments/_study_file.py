@@ -22,8 +22,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
+from .._errors import UserError, require_choice
 from .._files import PathLike
-from ..errors import UserError, require_choice
 from ._cells import DATA_DEFAULTS, Cell, Recipe, _resolve, as_text
 from ._transfer_settings import AGENTS
 from .scoring import _short_hash

@@ -5,18 +5,18 @@
 # %% auto #0
 __all__ = ['write_report']
 
-# %% ../../nbs/plumbing/study_report.ipynb #92cd2c03
-import base64
+# %% ../../nbs/plumbing/study_report.ipynb #e3e46ec6
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
-from jinja2 import Environment
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from .._files import write_atomically
+from ._pages import write_page
 from clear_nb.experiments._tables import (
     MEASURES,
     across_cells,
@@ -29,7 +29,7 @@ from clear_nb.experiments._tables import (
 )
 from ..plots import _png, use_style
 
-# %% ../../nbs/plumbing/study_report.ipynb #fc2f337c
+# %% ../../nbs/plumbing/study_report.ipynb #40d9f0a4
 _ENTRIES = "Mean ± standard error over seeds, with the number of seeds in brackets."
 _HELD_OUT = "Scored on held-out episodes."
 _SCORE = "The return as a percentage of the mean return of TD3+BC on the true state."
@@ -49,8 +49,12 @@ _ACROSS = (
     "that a method shares with the first. Intervals cover the middle 95 per cent of a stratified "
     "bootstrap. They are too narrow with few seeds, and left out if a cell has only one."
 )
+_LEARNING = (
+    "The table has a random policy's return on the same test episodes. The curves have the mean "
+    "test return during practice, in a band from the worst seed to the best."
+)
 _COST = (
-    "Median minutes of training and encoding for one run, with the number of runs in brackets. "
+    "Median minutes of training for one run, with the number of runs in brackets. "
     "Times on different hardware, or with different numbers of runs at once, do not compare."
 )
 
@@ -88,34 +92,24 @@ def _sections(
             some = some[some.groupby("variant")[measure].transform("count") > 0]
         table = mean_table(some, measure, paper)
         figure = seed_figure(some, measure, paper) if measure in drawn else None
-        if measure == "return_mean":
-            figure = learning_figure(some) or figure
         yield _Section(measure, title, _caption(measure, table, episodes), table, figure)
         scored = rows[rows["score"].notna() & (rows["method"] != "state")]
         if measure == "score" and len(scored):
             found = across_cells(rows, "score", scored["variant"].iloc[0])
             table, figure = interval_table(found), interval_figure(found)
             yield _Section("across", "Across cells", _ACROSS, table, figure)
+    if figure := learning_figure(online := rows[rows["random_return"].notna()]):
+        table = mean_table(online, "random_return")
+        yield _Section("learning", "Learning online", _LEARNING, table, figure)
     if rows["seconds"].notna().any():
         yield _Section("cost", "Cost and hardware", _COST, cost_table(rows))
 
-# %% ../../nbs/plumbing/study_report.ipynb #bddc244e
-_PAGE = """<!doctype html>
-<html lang="en">
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<title>{{ name }}</title>
+# %% ../../nbs/plumbing/study_report.ipynb #e02784ac
+_PAGE = """
 <style>
-  body { font: 16px/1.5 system-ui, sans-serif; max-width: 70rem; margin: 2rem auto;
-         padding: 0 1rem; color: #222; background: white; overflow-wrap: break-word }
-  img { max-width: 100%; margin-top: 1rem }
-  .wide { overflow-x: auto }
-  table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
-  th, td { padding: .25rem .6rem; text-align: left; vertical-align: top; white-space: nowrap;
-           border-bottom: 1px solid #ddd }
-  small { color: #555 }
+  table { width: auto; font-size: 14px }
+  th, td { text-align: left; vertical-align: top; white-space: nowrap }
 </style>
-<h1>{{ name }}</h1>
 <p>{{ counts.current }} of {{ total }} runs have a current row, at the preset
 {{ presets | join(" or ") }}.
 {% if counts.stale %}<b>{{ counts.stale }} have only a stale row</b>, made under other settings or
@@ -127,14 +121,12 @@ a score of 100 is a return of {{ "%.4g" % value }}: the mean of {{ seeds }} seed
 <code>state</code> has earned anything there.{% endif %}{% endfor %}
 {% if failures %}<h2>Failed runs</h2>
 <ul>{% for line in failures %}<li>{{ line }}{% endfor %}</ul>{% endif %}
-{% for section, table, picture in parts %}
+{% for section in sections %}
 <h2>{{ section.title }}</h2>
-<div class="wide">{{ table | safe }}</div>
+<div class="wide">{{ section.table.to_html(border=0) | safe }}</div>
 <small>{{ section.caption }}</small>
-{% if picture %}<br><img alt="{{ section.title }}: the table above, as a chart"
-src="data:image/png;base64,{{ picture }}">{% endif %}
-{% endfor %}
-</html>
+{% if section.figure %}<p>{{ picture("png", section.name, section.title ~ ", as a chart") }}
+{% endif %}{% endfor %}
 """
 
 
@@ -155,33 +147,29 @@ def write_report(
     failures: Sequence[str] = (),
 ) -> None:
     """Write `report.html`, and each table and figure on its own under `report/`."""
-    files, parts = {}, []
     with rc_context():
         use_style()
-        for section in _sections(rows, paper, episodes):
-            files[f"{section.name}.tex"] = _latex(section).encode()
-            if picture := _png(section.figure) if section.figure else b"":
-                files[f"{section.name}.png"] = picture
-            table = section.table.to_html(border=0)
-            parts.append((section, table, base64.b64encode(picture).decode()))
+        sections = list(_sections(rows, paper, episodes))
+        pictures = {one.name: _png(one.figure) for one in sections if one.figure}
+    files = {f"{one.name}.tex": _latex(one).encode() for one in sections}
+    files |= {f"{stem}.png": picture for stem, picture in pictures.items()}
+    (folder := out / "report").mkdir(exist_ok=True)
+    for stem, end in product((*MEASURES, "across", "learning", "cost"), (".tex", ".png")):
+        if stem + end in files:
+            write_atomically(folder / (stem + end), files[stem + end])
+        else:  # another study in this folder may have left one
+            (folder / (stem + end)).unlink(missing_ok=True)
     offline = rows[rows["random_return"].isna()].dropna(subset="return_mean")
-    divisors = offline[["task", "state_return", "state_seeds"]]
-    page = Environment(autoescape=True).from_string(_PAGE)
-    html = page.render(
-        name=name,
+    write_page(
+        out / "report.html",
+        _PAGE,
+        pictures,
+        title=name,
+        width=70,
         total=len(rows),
         counts={status: (rows["status"] == status).sum() for status in ("current", "stale")},
         presets=rows["preset"].unique(),
-        divisors=divisors.drop_duplicates().to_numpy(),
+        divisors=offline[["task", "state_return", "state_seeds"]].drop_duplicates().to_numpy(),
         failures=failures,
-        parts=parts,
+        sections=sections,
     )
-    (folder := out / "report").mkdir(exist_ok=True)
-    for title, content in files.items():
-        write_atomically(folder / title, content)
-    for title in {
-        f"{stem}.{end}" for stem in (*MEASURES, "across", "cost") for end in ("tex", "png")
-    }:
-        if title not in files:  # left by another study in this folder
-            (folder / title).unlink(missing_ok=True)
-    write_atomically(out / "report.html", html.encode(errors="replace"))

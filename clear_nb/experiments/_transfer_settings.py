@@ -13,13 +13,13 @@ from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
 
-from ..agents.dreamer import Dreamer, DreamerConfig, OnlineAgent
-from ..agents.finetuning import Apv, FineTuned
-from ..agents.pixel_sac import Curl, PixelSac, Ted
-from ..errors import UserError, require_choice
+from .._errors import UserError, require_choice
+from ..agents._dreamer import Dreamer, DreamerConfig, OnlineAgent
+from ..agents._finetuning import Apv, FineTuned
+from ..agents._pixel_sac import Curl, PixelSac, Ted
 from .settings import _changed, _validated
 from ..methods.base import ModelConfig
-from ..training.online import Practice
+from ..training._online import Practice
 
 # %% ../../nbs/plumbing/transfer_settings.ipynb #8b8d782a
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from .._errors import UserError
 from .._files import PathLike, claim, write_atomically
 from ..data.store import Dataset
-from ..errors import UserError
 from .pipeline import cached_features
 from .runs import Run
 from ..methods.base import Method

@@ -19,12 +19,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from .._errors import UserError, require_seed
 from .._files import PathLike, claim, write_atomically, write_json
 from ..agents.td3bc import TD3BC, Transitions
 from ..data._scenery import WORLD_FILE
 from ..data.store import Dataset, load_dataset
 from ..data.windows import Spec
-from ..errors import UserError, require_seed
 from ._provenance import write_provenance
 from .runs import _VERSION, Run
 from .settings import Settings, method_class, resolve_settings

@@ -18,8 +18,8 @@ from typing import Any
 import pandas as pd
 from filelock import FileLock
 
+from .._errors import UserError
 from .._files import PathLike, write_atomically
-from ..errors import UserError
 from ._cells import Cell, Recipe, from_text
 from ._study_file import read_study
 

@@ -17,14 +17,14 @@ import torch
 from torch import Tensor
 
 from .._checkpoints import load_tree
+from .._errors import UserError, require_choice
 from .._files import PathLike, read_json, read_manifest
 from ..agents.td3bc import TD3BC
 from ..data.episodes import _checked
 from ..data.store import Dataset, load_dataset
 from ..data.windows import Spec
-from ..errors import UserError, require_choice
 from ..evaluation.rollouts import Policy
-from .settings import build_settings, method_class
+from .settings import _build_settings, method_class
 from ..methods.base import Method
 from ..nets.images import to_frames
 from ..training.loop import choose_device
@@ -54,7 +54,7 @@ class Run:
         self.method: str = request["method"]
         self.preset: str = request["preset"]
         self.seed: int = request["seed"]
-        self.settings = build_settings(self.method, request["settings"])
+        self.settings = _build_settings(self.method, request["settings"])
         self._spec = Spec(**request["spec"])
 
     def _done(self, stage: str) -> dict[str, Any] | None:

@@ -15,9 +15,9 @@ from statistics import median
 import pandas as pd
 from joblib import cpu_count
 
+from .._errors import UserError
 from .._files import PathLike, claim
 from .._workers import Crew
-from ..errors import UserError
 from ._cells import Cell, Recipe, _resolve
 from ._jobs import Job, describe, method_files, pack_method
 from ._provenance import _hardware

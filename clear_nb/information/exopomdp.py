@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import UserError, require_choice
+from .._errors import UserError, require_choice
 from .joint import Joint, _probabilities, random_table
 
 # %% ../../nbs/course/03b_exopomdp.ipynb #48b5b05c

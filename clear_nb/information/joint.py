@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ..errors import UserError, require_choice
+from .._errors import UserError, require_choice
 
 # %% ../../nbs/course/03a_information.ipynb #d99cd8b7
 def _weighted_log(p: Tensor, q: Tensor) -> Tensor:

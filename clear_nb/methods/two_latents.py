@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['TwoLatentConfig', 'ExogenousEncoder', 'CompositionalDecoder', 'TwoLatent']
 
-# %% ../../nbs/course/04g_two_latents.ipynb #ced249c4
+# %% ../../nbs/course/04g_two_latents.ipynb #a60dfd4e
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -18,7 +18,7 @@ from .base import Layers, ModelConfig, Objective
 from .single_latent import StateEncoder
 from ..nets._by_hand import ComposedError
 from ..nets.images import ImageDecoder, ImageEncoder, to_pixels
-from ..nets.layers import Gaussian, gaussian_nll, kl_divergence, mlp
+from ..nets.layers import Gaussian, gaussian_nll, kl_from_standard, mlp
 
 # %% ../../nbs/course/04g_two_latents.ipynb #44aea06d
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class TwoLatentConfig(ModelConfig):
     recurrent_exogenous: bool = False  # also read the previous code, as in C.3
     mask_bias: float = -4.0  # added to the mask's logit
 
-# %% ../../nbs/course/04g_two_latents.ipynb #b6bcb72f
+# %% ../../nbs/course/04g_two_latents.ipynb #533033a2
 class ExogenousEncoder(nn.Module):
     """(B, T+1, H, W, 3) pixels -> (B, T+1, E) codes, and their mean KL divergence from N(0, I)."""
 
@@ -43,9 +43,8 @@ class ExogenousEncoder(nn.Module):
 
     def _infer(self, inputs: Tensor) -> tuple[Tensor, Tensor]:
         posterior = Gaussian.from_output(self.head(inputs))
-        prior = Gaussian(torch.zeros_like(posterior.mean), torch.ones_like(posterior.std))
         code = posterior.sample() if self.training else posterior.mean
-        return code, kl_divergence(posterior, prior).mean()
+        return code, kl_from_standard(posterior).mean()
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         embeddings = self.encoder(pixels)

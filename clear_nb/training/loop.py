@@ -18,10 +18,10 @@ import torch
 from torch import Tensor
 
 from .._checkpoints import load_tree, save_tree
+from .._errors import UserError
 from .._progress import progress
-from ..errors import UserError
 from ..methods.base import Learner
-from .graph import best_update
+from ._graph import best_update
 from .update import Schedule
 
 # %% ../../nbs/course/06c_training.ipynb #49ee726a

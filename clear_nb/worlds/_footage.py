@@ -15,8 +15,8 @@ import av
 import numpy as np
 from PIL import Image, ImageOps
 
+from .._errors import UserError
 from .._files import PathLike
-from ..errors import UserError
 from .tasks import Array
 
 # %% ../../nbs/plumbing/footage.ipynb #e6962249

@@ -10,7 +10,7 @@ import os
 import subprocess
 import sys
 
-from ..errors import UserError
+from .._errors import UserError
 
 # %% ../../nbs/plumbing/opengl.ipynb #e09ee82d
 FIX = "sudo apt-get install -y libegl1 libgl1 libgl1-mesa-dri"

@@ -12,10 +12,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
+from .._errors import UserError, require_choice
 from .._files import PathLike
-from ..errors import UserError, require_choice
+from ._clips import bounce, load_clips
 from .camera import Camera
-from .clips import bounce, load_clips
 from .tasks import ACTION_REPEAT, Array, Simulator
 
 # %% ../../nbs/course/01d_distractions.ipynb #1b748fa1

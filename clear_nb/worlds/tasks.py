@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..errors import UserError, require_choice
+from .._errors import UserError, require_choice
 from ._opengl import choose_backend, no_opengl
 
 # %% ../../nbs/course/01a_simulator.ipynb #90217fdc

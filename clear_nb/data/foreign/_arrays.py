@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..._errors import UserError
 from clear_nb.data.foreign._columns import (
     Column,
     hdf5_columns,
@@ -25,7 +26,6 @@ from clear_nb.data.foreign._columns import (
     visible,
 )
 from ._fields import NAMES, Source, Table
-from ...errors import UserError
 
 # %% ../../../nbs/plumbing/import_arrays.ipynb #a458b56c
 _CHUNK_NAME = re.compile(r"[^-]+-([^-]+)-([^-]+)-(\d+)")

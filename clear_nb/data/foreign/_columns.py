@@ -19,8 +19,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from ..._errors import UserError
 from ..episodes import _MAX_BYTES
-from ...errors import UserError
 from ...worlds.tasks import Array
 
 # %% ../../../nbs/plumbing/import_columns.ipynb #6b285ade

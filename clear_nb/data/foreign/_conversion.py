@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
+from ..._errors import UserError
 from ..episodes import _MAX_STEPS, Episode, _check_size
 from ._columns import Column
 from ._fields import PICTURES, VECTORS, Choices, Source, Table, find_fields
 from ._pixels import guess_range, resized, stored_size, to_rgb
-from ...errors import UserError
 from ...worlds.tasks import Array
 
 # %% ../../../nbs/plumbing/import_episodes.ipynb #4ed88314

@@ -11,8 +11,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..._errors import UserError, require_choice
 from ._columns import Column
-from ...errors import UserError, require_choice
 
 # %% ../../../nbs/plumbing/import_fields.ipynb #13e46dae
 @dataclass(frozen=True)

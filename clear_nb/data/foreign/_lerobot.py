@@ -16,10 +16,10 @@ from typing import Any
 import av
 import numpy as np
 
+from ..._errors import UserError
 from ._columns import Column, extra, in_memory, reading, visible
 from ._fields import Source, Table, channels_first
 from ._minari import arrow_values, decoded
-from ...errors import UserError
 from ...worlds.tasks import Array
 
 # %% ../../../nbs/plumbing/import_lerobot.ipynb #c47f43cf

@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from ..._errors import require_choice
 from clear_nb.data.foreign._columns import (
     Column,
     extra,
@@ -25,7 +26,6 @@ from clear_nb.data.foreign._columns import (
     visible,
 )
 from ._fields import Source, Table
-from ...errors import require_choice
 from ...worlds.tasks import Array
 
 # %% ../../../nbs/plumbing/import_minari.ipynb #f2461606

@@ -11,9 +11,9 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image
 
+from ..._errors import UserError
 from ._columns import Column
 from ._fields import channels_first
-from ...errors import UserError
 from ...worlds.tasks import Array
 
 # %% ../../../nbs/plumbing/import_pixels.ipynb #8eda5955

@@ -20,6 +20,7 @@ import numpy as np
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from ..._errors import UserError, require_choice
 from ..._files import PathLike, claim
 from ..._progress import progress
 from .._scenery import describe_world, save_world
@@ -32,7 +33,6 @@ from ._fields import Choices, Source
 from ._lerobot import open_lerobot
 from ._minari import open_minari
 from ..store import Dataset
-from ...errors import UserError, require_choice
 from ...worlds.distractions import World, make_world
 from ...worlds.tasks import Simulator
 

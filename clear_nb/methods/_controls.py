@@ -11,8 +11,8 @@ from typing import Any
 
 from torch import Tensor
 
+from .._errors import UserError
 from ..data.windows import Spec
-from ..errors import UserError
 from .base import Layers, Method, ModelConfig
 from .clear import Clear
 

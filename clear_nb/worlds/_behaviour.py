@@ -14,8 +14,8 @@ import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from .._errors import UserError
 from .._files import PathLike, write_atomically
-from ..errors import UserError
 from .tasks import Array
 
 # %% ../../nbs/course/02a_behaviour.ipynb #0c3c9b83

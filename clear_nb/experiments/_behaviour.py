@@ -19,10 +19,10 @@ from pydantic import FiniteFloat, TypeAdapter, ValidationError
 from torch import Tensor
 
 from .._checkpoints import load_tree, save_tree
+from .._errors import UserError, require_choice
 from .._files import PathLike, claim, read_manifest, write_atomically
 from .._progress import progress
-from ..agents.sac import SAC, SACConfig
-from ..errors import UserError, require_choice
+from ..agents._sac import SAC, SACConfig
 from ..worlds.tasks import Array, Simulator, record
 
 # %% ../../nbs/appendix/behaviour_training.ipynb #ade449f3

@@ -15,12 +15,12 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from .dreamer import Dreamer, DreamerConfig
+from ._dreamer import Dreamer, DreamerConfig
 from ..data.windows import Batch, Spec
 from ..methods._rewards import balanced_kl
+from ..methods._video_model import VideoModel
+from ..methods._world_model import WorldModel
 from ..methods.base import Objective
-from ..methods.video_model import VideoModel
-from ..methods.world_model import WorldModel
 from ..nets.images import to_pixels
 from ..nets.rssm import RSSM
 

@@ -17,13 +17,13 @@ import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from .critics import TwinCritic, follow
-from .dreamer import OnlineAgent
-from .sac import squashed_sample
-from ..data.replay import Replay
+from ._critics import TwinCritic, follow
+from ._dreamer import OnlineAgent
+from ._sac import squashed_sample
+from ..data._replay import Replay
 from ..data.windows import Spec
+from ..methods._stacks import FrameStack, StackConfig
 from ..methods.base import Objective
-from ..methods.stacks import FrameStack, StackConfig
 from ..nets.layers import mlp
 
 # %% ../../nbs/baselines/15_curl_ted.ipynb #16ac1884

@@ -9,7 +9,7 @@ __all__ = ['Acro']
 from collections.abc import Mapping
 from typing import Any
 
-from .invdyn import InvDyn
+from ._invdyn import InvDyn
 
 # %% ../../nbs/baselines/11_acro.ipynb #fa125ae5
 class Acro(InvDyn):

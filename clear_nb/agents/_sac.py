@@ -17,9 +17,9 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from .critics import TwinCritic, follow
+from ._critics import TwinCritic, follow
 from ..nets.layers import mlp
-from ..worlds.behaviour import BehaviourPolicy
+from ..worlds._behaviour import BehaviourPolicy
 
 # %% ../../nbs/appendix/sac.ipynb #69bbea46
 @dataclass(frozen=True)

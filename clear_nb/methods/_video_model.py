@@ -5,12 +5,11 @@
 # %% auto #0
 __all__ = ['VideoConfig', 'CodeEncoder', 'VideoModel']
 
-# %% ../../nbs/diswm/11a_video_model.ipynb #d9ae21fd
+# %% ../../nbs/diswm/11a_video_model.ipynb #af381789
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
@@ -18,9 +17,9 @@ from ..data.windows import Batch, Spec
 from ._rewards import balanced_kl
 from .base import ModelConfig, Objective
 from .single_latent import SingleLatent
-from ..nets.blobs import BlobDecoder, PixelEncoder, halved
+from ..nets._blobs import BlobDecoder, PixelEncoder, halved
 from ..nets.images import ImageEncoder
-from ..nets.layers import Gaussian, gaussian_nll, kl_divergence
+from ..nets.layers import Gaussian, gaussian_nll, kl_from_standard
 from ..nets.rssm import RSSM
 
 # %% ../../nbs/diswm/11a_video_model.ipynb #3b142929
@@ -54,7 +53,7 @@ class CodeEncoder(nn.Module):
     def forward(self, pixels: Tensor) -> Tensor:
         return self.belief(pixels).mean
 
-# %% ../../nbs/diswm/11a_video_model.ipynb #e94cdfb1
+# %% ../../nbs/diswm/11a_video_model.ipynb #0fcabb12
 class VideoModel(SingleLatent):
     """Predicts video through a β-VAE's code. It is given no actions."""
 
@@ -81,8 +80,7 @@ class VideoModel(SingleLatent):
         if not isinstance(self.encoder, CodeEncoder):
             return self.encoder(pixels), {}
         belief = self.encoder.belief(pixels)
-        unit = Gaussian(torch.zeros_like(belief.mean), torch.ones_like(belief.std))
-        return belief.sample(), {"code_kl": kl_divergence(belief, unit).mean()}
+        return belief.sample(), {"code_kl": kl_from_standard(belief).mean()}
 
     def loss(self, batch: Batch) -> tuple[Objective, Tensor]:
         """The objective, and the (B, T+1, D) sampled states behind it."""

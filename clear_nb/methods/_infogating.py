@@ -19,9 +19,9 @@ from torch import Tensor, nn
 
 from ..agents.td3bc import Steps
 from ..data.windows import Spec
+from ._invdyn import PairConfig, StackPairs
+from ._stacks import centred, stack_along
 from .base import Layers, Objective
-from .invdyn import PairConfig, StackPairs
-from .stacks import centred, stack_along
 from ..nets.layers import mlp
 
 # %% ../../nbs/baselines/12_infogating.ipynb #93ab61aa

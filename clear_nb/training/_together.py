@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.fx import GraphModule
 
 from ..methods.base import Learner
-from .graph import GraphUpdate, _tensors, _trace
+from ._graph import GraphUpdate, _tensors, _trace
 from .update import Schedule
 
 # %% ../../nbs/appendix/seeds_together.ipynb #657edd59

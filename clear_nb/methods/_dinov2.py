@@ -15,12 +15,12 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
+from .._errors import UserError
 from ..data.windows import Spec
-from ..errors import UserError
+from ._stacks import push, stack_along
 from .base import Method, ModelConfig
-from .stacks import push, stack_along
 
-# %% ../../nbs/baselines/13_dinov2.ipynb #707807ff
+# %% ../../nbs/baselines/13_dinov2.ipynb #feffae0b
 @dataclass(frozen=True)
 class DinoConfig(ModelConfig):
     """Adds the pretrained model."""
@@ -33,7 +33,7 @@ def _pretrained(weights: str) -> nn.Module:
     try:
         from transformers import Dinov2Model
     except ImportError as error:
-        raise UserError('dinov2 needs an extra: pip install "clear_nb[dinov2]"') from error
+        raise UserError('dinov2 needs an extra. In your clone: pip install ".[dinov2]"') from error
     try:
         model: nn.Module = Dinov2Model.from_pretrained(weights, use_safetensors=True)
     except OSError as error:

@@ -15,12 +15,12 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from ..agents.critics import TwinCritic, follow
+from ..agents._critics import TwinCritic, follow
 from ..agents.td3bc import Steps, TD3BCConfig
 from ..data.store import Dataset
 from ..data.windows import Spec
+from ._stacks import FrameStack, StackConfig, Stacks
 from .base import Objective
-from .stacks import FrameStack, StackConfig, Stacks
 from ..nets.layers import mlp
 
 # %% ../../nbs/baselines/09_drqv2.ipynb #2b981bf4

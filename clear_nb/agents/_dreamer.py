@@ -13,12 +13,12 @@ from typing import Any, ClassVar
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from .imagination import ActorCritic, ImaginationConfig
-from ..data.replay import Replay
+from ._imagination import ActorCritic, ImaginationConfig
+from ..data._replay import Replay
 from ..data.windows import Batch, Spec
+from ..methods._video_model import VideoModel
+from ..methods._world_model import WorldConfig, WorldModel
 from ..methods.base import Layers, Method, Objective
-from ..methods.video_model import VideoModel
-from ..methods.world_model import WorldConfig, WorldModel
 
 # %% ../../nbs/diswm/13b_dreamer.ipynb #0fcbc603
 class OnlineAgent(Method):

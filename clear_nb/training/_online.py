@@ -5,7 +5,7 @@
 # %% auto #0
 __all__ = ['Practice', 'Arena', 'returns_of', 'practise']
 
-# %% ../../nbs/diswm/13c_practice.ipynb #89e8a974
+# %% ../../nbs/diswm/13c_practice.ipynb #26378090
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,14 +16,15 @@ from typing import Annotated, Any
 import numpy as np
 import torch
 from pydantic import Field, NonNegativeInt, PositiveInt
-from torch import Tensor
+from torch import Tensor, nn
 
 from .._checkpoints import load_tree, save_tree
 from .._progress import progress
-from ..agents.dreamer import OnlineAgent
+from ..agents._dreamer import OnlineAgent
+from ..data._replay import Replay
 from ..data.episodes import Episode
 from ..data.generate import _episode_seed
-from ..data.replay import Replay
+from ..evaluation.rollouts import Policy
 from ._muon import Muon
 from .loop import _CHECKPOINT_SECONDS, _require_finite, _summarise
 from .update import Schedule, Update
@@ -86,26 +87,20 @@ class Arena:
         rng = np.random.default_rng([seed, 0])
         return lambda _: rng.uniform(-1, 1, self.simulator.action_size)
 
-# %% ../../nbs/diswm/13c_practice.ipynb #a611e18c
-def _acting(agent: OnlineAgent, explore: bool) -> Callable[[Array], Array]:
-    """A policy for one episode."""
-    memory, action = None, next(agent.eval().parameters()).new_zeros(1, agent.spec.action_size)
-    choose = agent.explore if explore else agent.actor
+# %% ../../nbs/diswm/13c_practice.ipynb #bf4a3448
+class _Exploring(nn.Module):
+    def __init__(self, agent: OnlineAgent) -> None:
+        super().__init__()
+        self.agent = agent
 
-    @torch.no_grad()
-    def act(frame: Array) -> Array:
-        nonlocal memory, action
-        features, memory = agent.step(memory, action, torch.tensor(frame[None]).to(action.device))
-        action = choose(features)
-        return action[0].cpu().numpy()
-
-    return act
+    def forward(self, features: Tensor) -> Tensor:
+        return self.agent.explore(features)
 
 
 def returns_of(agent: OnlineAgent, arena: Arena, colours: str, seed: int, count: int) -> Array:
     """The returns of `count` test episodes."""
     seeds = [_episode_seed(seed, number) | 1 for number in range(count)]
-    episodes = (arena.play(_acting(agent, explore=False), colours, one) for one in seeds)
+    episodes = (arena.play(Policy(agent, agent.actor).act, colours, one) for one in seeds)
     return np.array([np.asarray(episode.rewards).sum() for episode in episodes])
 
 # %% ../../nbs/diswm/13c_practice.ipynb #add60e9e
@@ -120,7 +115,7 @@ def _steady_update(agent: OnlineAgent) -> Update:
             update.optimisers[f"{name} matrices"] = muon  # for the checkpoint
     return update
 
-# %% ../../nbs/diswm/13c_practice.ipynb #a5f8af4b
+# %% ../../nbs/diswm/13c_practice.ipynb #fa97c8f2
 def practise(
     agent: OnlineAgent, arena: Arena, replay: Replay, checkpoint: Path, seed: int, label: str
 ) -> None:
@@ -139,7 +134,7 @@ def practise(
         if number == len(replay):
             torch.manual_seed(own)
             random = number < config.random_episodes
-            act = arena.at_random(own) if random else _acting(agent, explore=True)
+            act = arena.at_random(own) if random else Policy(agent, _Exploring(agent)).act
             replay.add(arena.play(act, colours, own))
 
         done, terms = number + 1, list[dict[str, Tensor]]()

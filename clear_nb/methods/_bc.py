@@ -17,8 +17,8 @@ from torch import nn
 from ..agents.td3bc import Steps, TD3BCConfig
 from ..data.store import Dataset
 from ..data.windows import Spec
+from ._stacks import FrameStack, StackConfig, Stacks
 from .base import Objective
-from .stacks import FrameStack, StackConfig, Stacks
 from ..nets.layers import mlp
 
 # %% ../../nbs/baselines/08_bc.ipynb #1c0cf630

@@ -5,24 +5,24 @@
 # %% auto #0
 __all__ = ['run_demo']
 
-# %% ../../nbs/plumbing/demo.ipynb #39e09ce8
+# %% ../../nbs/plumbing/demo.ipynb #0da69584
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from .._errors import require_choice, require_seed
 from .._files import PathLike, claim, write_json
 from .._progress import row
 from .._workers import in_order
 from ..data.generate import make_dataset
-from ..errors import require_choice, require_seed
+from ._demo_report import write_demo_report
 from .pipeline import train
-from .report import _write_report
 from .scoring import evaluate
 from .settings import _PRESETS
 from ..training.loop import choose_device
-from ..worlds.clips import load_clips
+from ..worlds._clips import load_clips
 
-# %% ../../nbs/plumbing/demo.ipynb #b88b87ab
+# %% ../../nbs/plumbing/demo.ipynb #7d1ad6ea
 _METHODS = ("clear", "rssm", "blind")
 
 
@@ -60,5 +60,6 @@ def run_demo(
         metrics: dict[str, Any] = dict(zip(_METHODS, scores, strict=True))
         metrics["expert_return"] = float(data.returns()[len(data) // 2 :].mean())
         write_json(out / "metrics.json", metrics)
-        _write_report(out, metrics, None if videos is None else Path(videos).resolve().name, device)
+        footage = None if videos is None else Path(videos).resolve().name
+        write_demo_report(out, metrics, footage, device)
     return metrics

@@ -14,8 +14,8 @@ from torch import Tensor
 
 from ..data.windows import Batch, Spec
 from ._rewards import RewardHead, reward_nll
+from ._video_model import CodeEncoder, VideoConfig, VideoModel
 from .base import Objective
-from .video_model import CodeEncoder, VideoConfig, VideoModel
 from ..nets.layers import Gaussian
 
 # %% ../../nbs/diswm/12_distillation.ipynb #08d1ca12

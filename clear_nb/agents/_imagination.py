@@ -15,11 +15,11 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from .critics import follow
+from ._critics import follow
 from ..methods.base import Objective
 from ..nets.layers import Gaussian, mlp
 
-# %% ../../nbs/diswm/13a_imagination.ipynb #6982d96c
+# %% ../../nbs/diswm/13a_imagination.ipynb #b671cd63
 _Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -31,7 +31,7 @@ class ImaginationConfig:
     discount: _Share = 0.99  # γ
     trace_decay: _Share = 0.95  # λ
     dynamics_share: _Share = 1.0  # ρ
-    entropy_weight: NonNegativeFloat = 1e-4  # Eq. 7's β
+    entropy_weight: NonNegativeFloat = 1e-4  # c_H; the supplement's β
     width: PositiveInt = 64  # of each hidden layer, in the actor and the critic
     depth: PositiveInt = 2
     target_period: PositiveInt = 100  # updates between copies of the critic

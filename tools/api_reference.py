@@ -1,0 +1,111 @@
+"""Write nbs/reference/names.ipynb from the exported code. It reads the code and imports nothing."""
+
+import ast
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+PAGE = Path("nbs/reference/names.ipynb")
+OPENING = """# API reference
+
+> Every public name, with a link to the page that builds it.
+
+This page is generated from the code by `make export`. What is listed here keeps working in later \
+releases. Anything in a module or under a name that starts with an underscore may change. \
+Most work needs only the first section, which [the Python interface](api.ipynb) shows in use."""
+
+
+def notebook_of(source: str) -> dict[str, str]:
+    """For each cell of a module's notebook, a link to the section that it is in."""
+    [name] = re.findall(r"File to edit: \S*?nbs/(\S+)\.\"?\n", source)
+    cells, links, anchor = json.loads(Path("nbs", name).read_bytes())["cells"], {}, ""
+    title = cells[0]["source"][0].removeprefix("# ").strip()
+    for cell in cells:
+        if cell["cell_type"] == "markdown":
+            for heading in re.findall(r"^##+ (.+)", "".join(cell["source"]), re.MULTILINE):
+                anchor = "#" + "-".join(re.sub(r"[^\w\s-]", "", heading.lower()).split())
+        links[cell["id"]] = f"[{title}](../{name}{anchor})"
+    return links
+
+
+def call(name: str, function: ast.FunctionDef) -> str:
+    """The function as one would call it, without `self` and the annotations."""
+    for argument in ast.walk(function.args):
+        if isinstance(argument, ast.arg):
+            argument.annotation = None
+    return f"{name}({re.sub(r'^(self|cls)(, )?', '', ast.unparse(function.args))})"
+
+
+def said(node: ast.FunctionDef | ast.ClassDef) -> str:
+    words = " ".join((ast.get_docstring(node) or "").split())
+    return re.sub(r"(`[^`]*`)|([\\$*_<\[|])", lambda m: m[1] or "\\" + m[2], words)
+
+
+def members(kind: ast.ClassDef) -> Iterator[str]:
+    for node in kind.body:
+        if isinstance(node, ast.FunctionDef) and (node.name == "__call__" or node.name[0] != "_"):
+            is_property = any("property" in ast.unparse(one) for one in node.decorator_list)
+            shown = node.name if is_property else call(node.name, node)
+            yield f"- `.{shown}` {said(node)}".rstrip()
+
+
+def entry(name: str, node: ast.stmt, link: str) -> str:
+    head, words, lines = name, "", []
+    if isinstance(node, ast.FunctionDef):
+        head, words = call(name, node), said(node)
+    elif isinstance(node, ast.ClassDef):
+        words, lines = said(node), list(members(node))
+        fields = [one for one in node.body if isinstance(one, ast.AnnAssign)]
+        bases = [ast.unparse(base) for base in node.bases]
+        if made := next((one for one in node.body if getattr(one, "name", "") == "__init__"), None):
+            head = call(name, made)
+        elif node.decorator_list or "NamedTuple" in bases:
+            texts = [
+                re.sub(r"^(\w+): .*?(?: (=) (.*))?$", r"\1\2\3", ast.unparse(f)) for f in fields
+            ]
+            texts = ["..."] * bool(bases and node.decorator_list) + texts  # inherited fields
+            head = f"{name}({', '.join(text for text in texts if text[0] != '_')})"
+            head = head.replace("field(default_factory=dict)", "{}")
+        if bases and bases != ["NamedTuple"]:
+            words += f" Extends `{'` and `'.join(bases)}`."
+    return "\n".join([f"**`{head}`**\\", f"{words} Built in {link}.".strip(), "", *lines]).strip()
+
+
+def entries(path: Path) -> dict[str, str]:
+    source = path.read_text("utf-8")
+    links, found = notebook_of(source), {}
+    for cell, code in re.findall(r"\.ipynb #(\S+)\n(.*?)(?=\n# %%|\Z)", source, re.DOTALL):
+        for node in ast.parse(code).body:
+            targets = ast.walk(ast.Tuple(node.targets)) if isinstance(node, ast.Assign) else [node]
+            for name in (getattr(one, "name", getattr(one, "id", "_")) for one in targets):
+                if name[0] != "_":
+                    found[name] = entry(name, node, links[cell])
+    return found
+
+
+def sections() -> Iterator[tuple[str, list[str]]]:
+    package = Path("clear_nb")
+    homes = ast.literal_eval(
+        re.findall(r"_HOMES = (\{.*?\})", (package / "__init__.py").read_text("utf-8"), re.DOTALL)[
+            0
+        ]
+    )
+    found = {home: entries(package / f"{home.replace('.', '/')}.py") for home in homes.values()}
+    yield "clear_nb", [found[homes[name]][name] for name in sorted(homes, key=str.lower)]
+    for path in sorted(package.rglob("*.py")):
+        if not any(part[0] in "_." for part in path.parts):
+            module = ".".join(path.with_suffix("").parts)
+            if rest := [
+                text for name, text in entries(path).items() if homes.get(name) != module[9:]
+            ]:
+                yield module, rest
+
+
+texts = [OPENING, *("\n\n".join([f"## {module}", *found]) for module, found in sections())]
+cells = [
+    {"cell_type": "markdown", "id": f"names-{n}", "metadata": {}, "source": text.splitlines(True)}
+    for n, text in enumerate(texts)
+]
+notebook = {"cells": cells, "metadata": {}, "nbformat": 4, "nbformat_minor": 5}
+PAGE.write_text(json.dumps(notebook, indent=1, ensure_ascii=False) + "\n", "utf-8")

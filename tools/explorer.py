@@ -1,0 +1,57 @@
+"""Put runs in the site's explorer: `explorer.py RUN...`.
+
+It takes the finished `quick` runs that draw pictures and have their method's own settings.
+For each task, distraction and method it keeps the lowest seed, so nothing is picked for its looks.
+"""
+
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+import clear_nb
+from clear_nb.experiments.report import _panels
+from clear_nb.experiments.settings import resolve_settings
+from clear_nb.plots import _as_rgb
+
+FOLDER, PREFIX = Path("site/explorer"), "const RUNS = "
+FIRST, FRAMES = 200, 32  # by then the agent has reached its pace
+LIST = FOLDER / "runs.js"  # a script and not JSON, so that the page also works from a file
+
+
+def is_standard(run: clear_nb.Run) -> bool:
+    origin = run.dataset().origin
+    usual_data = run.preset == "quick" and not origin["footage"] and len(origin["clips"]) <= 4
+    usual_data &= origin["distraction"] != "multi-video" or len(origin["clips"]) == 4
+    return usual_data and run.settings == resolve_settings(run.method, "quick", origin=origin)
+
+
+def add(run: clear_nb.Run, entries: dict[str, dict]) -> None:
+    data = run.dataset()
+    entry = {key: data.origin[key] for key in ("task", "distraction")} | {"method": run.method}
+    if run.seed > entries.get(name := "_".join(entry.values()), {}).get("seed", run.seed):
+        return
+    episode, end = data[data.held_out[-1]], FIRST + FRAMES
+    parts = run._separate(getattr(episode, run.model.observes)[:end], episode.actions[: end - 1])
+    if parts is None:
+        return
+    panels = _panels(episode.frames[:end], parts)
+    sheet = np.vstack(
+        [np.hstack([_as_rgb(one) for one in clip[FIRST:]]) for clip in panels.values()]
+    )
+    Image.fromarray(sheet).save(FOLDER / f"{name}.webp", lossless=True)
+    scores = {key: round(value, 2) for key, value in clear_nb.evaluate(run).items()}
+    entries[name] = entry | {"seed": run.seed, "name": name, "layers": list(panels), **scores}
+
+
+stored = json.loads(LIST.read_text().removeprefix(PREFIX)) if LIST.exists() else []
+entries = {entry["name"]: entry for entry in stored}
+for path in map(Path, sys.argv[1:]):
+    if (path / "run.json").exists() and (path / "metrics.json").exists():
+        if is_standard(run := clear_nb.load_run(path)):
+            add(run, entries)
+lines = (json.dumps(entries[name]) for name in sorted(entries))
+LIST.write_text(PREFIX + "[\n" + ",\n".join(lines) + "\n]\n")
+print(f"The explorer has {len(entries)} runs.")

@@ -1,0 +1,120 @@
+"""Open every page of the built site in Chromium, wide and narrow: `site_check.py [FOLDER]`."""
+
+import sys
+from collections.abc import Iterator
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from threading import Thread
+from urllib.parse import unquote, urldefrag
+
+from browser import DESKTOP, PHONE, open_page
+from playwright.sync_api import Page, expect
+
+SITE = Path(sys.argv[1] if sys.argv[1:] else "_docs")
+FAULTS = Path(__file__).with_name("site_faults.js").read_text("utf-8")
+SPOILED = r"""<main><p>\frac12 **bold** ::: <i class="katex-error">x</i><img src="none.png">
+<pre class="cell-output">UserWarning: 50%| &lt;Figure</pre><div style="width: 600px">x</div>
+<a href="#nowhere">a</a><script>nonsense()</script></main>"""
+KINDS = "raw TeX, raw Markdown, stray directive, bad TeX, warning, progress bar, broken image, "
+KINDS += "object for a picture, no alternative text, too wide, lost, script, request, broken link"
+
+
+class Quiet(SimpleHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+class Reader:
+    """Visits pages, and notes their faults, links and anchors."""
+
+    def __init__(self, page: Page, home: str) -> None:
+        self.page, self.home = page, home
+        self.faults: set[tuple[str, str]] = set()
+        self.links: set[tuple[str, str]] = set()
+        self.anchors: dict[str, list[str]] = {}
+        page.on("pageerror", lambda error: self.note(f"script: {error.message}"))
+        page.on("request", lambda one: one.url.startswith(home) or self.note(f"request: {one.url}"))
+        page.on("response", lambda one: one.status < 400 or self.note(f"request: {one.url}"))
+
+    def note(self, fault: str) -> None:
+        self.faults.add((self.page.url.removeprefix(self.home), fault))
+
+    def visit(self, name: str) -> None:
+        self.page.goto(self.home + name)
+        self.page.evaluate("document.fonts.ready")
+        for size in (PHONE, DESKTOP):
+            self.page.set_viewport_size(size)
+            for fault in self.page.evaluate(FAULTS):
+                self.note(fault)
+        each = self.page.eval_on_selector_all
+        self.links |= {(name, url) for url in each("a[href]", "all => all.map(a => a.href)")}
+        self.anchors[name] = each("[id]", "all => all.map(one => one.id)")
+
+    def follow_links(self) -> None:
+        for name, url in (link for link in self.links if link[1].startswith(self.home)):
+            target, anchor = map(unquote, urldefrag(url.removeprefix(self.home)))
+            exists = target in self.anchors or (SITE / target).exists()
+            if not exists or (anchor and anchor not in self.anchors.get(target, [])):
+                self.faults.add((name, f"broken link: {target}#{anchor}"))
+
+
+def try_search(page: Page, home: str) -> None:
+    page.goto(home)
+    page.locator("#quarto-search input").fill("superfluous information")
+    page.locator(".aa-Item a[href*='03c_superfluous']").first.click()
+    expect(page.locator("h1.title")).to_have_text("Superfluous information")
+
+
+def choices(page: Page, *labels: str) -> Iterator[None]:
+    """Set the menus with these labels to each combination that they offer."""
+    menu = page.get_by_role("combobox", name=labels[0])
+    for value in menu.locator("option").all_text_contents():
+        menu.select_option(value)
+        yield from choices(page, *labels[1:]) if labels[1:] else [None]
+
+
+def try_explorer(page: Page, home: str) -> int:
+    """Every choice must show another picture, which the slider must move. Returns their number."""
+    page.goto(home + "nbs/explorer.html")
+    seen, canvases = [], page.locator("#explorer canvas")
+    for _ in choices(page, "Task", "Distraction", "Method"):
+        expect(page.locator("#explorer")).to_have_attribute("aria-busy", "false")
+        for frame in ("0", "9"):
+            page.get_by_role("slider").fill(frame)
+            seen.append(canvases.evaluate_all("all => all.map(one => one.toDataURL()).join()"))
+    assert len(set(seen)) == len(seen) == 2 * page.evaluate("RUNS.length"), "The explorer is stuck."
+    return len(seen) // 2
+
+
+def main() -> None:
+    names = sorted(path.relative_to(SITE).as_posix() for path in SITE.glob("nbs/**/*.html"))
+    if not names:
+        sys.exit(f"{SITE} holds no site. Run `make docs`.")
+    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=SITE))
+    Thread(target=server.serve_forever, daemon=True).start()
+    home = f"http://127.0.0.1:{server.server_port}/"
+    with open_page() as page:
+        reader = Reader(page, home)
+        page.route(
+            "**/spoiled", lambda route: route.fulfill(content_type="text/html", body=SPOILED)
+        )
+        reader.visit("spoiled")  # the check must first find one fault of every kind
+        reader.follow_links()
+        missed = set(KINDS.split(", ")) - {fault.split(":")[0] for _, fault in reader.faults}
+        assert not missed, f"The check no longer finds: {missed}"
+        page.unroute_all()
+
+        for name in names:
+            reader.visit(name)
+        reader.follow_links()
+        try_search(page, home)
+        runs = try_explorer(page, home)
+    if faults := sorted(f"{name}: {fault}" for name, fault in reader.faults if name != "spoiled"):
+        sys.exit("\n".join(faults))
+    print(
+        f"No fault in {len(names)} pages at two widths, the search, or the explorer's {runs} runs."
+    )
+
+
+main()
