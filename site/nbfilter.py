@@ -4,11 +4,13 @@
 import json
 import re
 import sys
+from html import escape
 from itertools import groupby
 from typing import Any
 
 Cell = dict[str, Any]
 DIRECTIVE = re.compile(r"#\|\s*\w+( [\w. ]+)?\s*$")  # Quarto's own options have a colon
+ALTERNATIVE = re.compile(r'#\| fig-alt: "(.*)"')
 EQUATION = re.compile(r"\$\$.*?\$\$", re.DOTALL)
 SOLUTION = re.compile(r"\*\*Solution\.\*\*\s*")
 
@@ -33,15 +35,16 @@ def visible(cell: Cell) -> bool:
     return bool(cell["source"]) and "#| hide\n" not in lines
 
 
-def inline_tables(cell: Cell) -> Cell:
-    """Pass HTML outputs as Markdown. For an HTML output, Quarto would load scripts from a CDN."""
+def inline_outputs(cell: Cell) -> Cell:
+    """Pass HTML and GIFs as Markdown. Quarto would load scripts from a CDN, and drop the GIFs."""
     for output in cell.get("outputs", []):
-        if html := output.get("data", {}).pop("text/html", None):
-            output["data"]["text/markdown"] = [
-                "```{=html}\n",
-                *"".join(html).splitlines(True),
-                "\n```",
-            ]
+        data = output.get("data", {})
+        html = "".join(data.pop("text/html", ""))
+        if gif := "".join(data.pop("image/gif", "")):
+            alt = escape("".join(ALTERNATIVE.findall("".join(cell["source"]))))
+            html = f'<img class="img-fluid" alt="{alt}" src="data:image/gif;base64,{gif}">'
+        if html:
+            data["text/markdown"] = f"```{{=html}}\n{html}\n```".splitlines(True)
     return cell
 
 
@@ -51,7 +54,7 @@ def is_solution(cell: Cell) -> bool:
 
 notebook = json.load(sys.stdin.buffer)
 cells: list[Cell] = []
-for folded, group in groupby(map(inline_tables, filter(visible, notebook["cells"])), is_solution):
+for folded, group in groupby(map(inline_outputs, filter(visible, notebook["cells"])), is_solution):
     if folded:
         opening = markdown('::: {.callout-tip collapse="true" title="Solution"}\n')
         cells += [opening, *(cell | {"metadata": {}} for cell in group), markdown(":::\n")]
