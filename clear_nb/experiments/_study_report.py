@@ -29,7 +29,7 @@ from clear_nb.experiments._tables import (
 )
 from ..plots import _png, use_style
 
-# %% ../../nbs/plumbing/study_report.ipynb #40d9f0a4
+# %% ../../nbs/plumbing/study_report.ipynb #dda4ff62
 _ENTRIES = "Mean ± standard error over seeds, with the number of seeds in brackets."
 _HELD_OUT = "Scored on held-out episodes."
 _SCORE = "The return as a percentage of the mean return of TD3+BC on the true state."
@@ -99,7 +99,8 @@ def _sections(
             table, figure = interval_table(found), interval_figure(found)
             yield _Section("across", "Across cells", _ACROSS, table, figure)
     if figure := learning_figure(online := rows[rows["random_return"].notna()]):
-        table = mean_table(online, "random_return")
+        floor = online.drop_duplicates(["task", "data_options", "seed"])
+        table = mean_table(floor.assign(variant="a random policy"), "random_return")
         yield _Section("learning", "Learning online", _LEARNING, table, figure)
     if rows["seconds"].notna().any():
         yield _Section("cost", "Cost and hardware", _COST, cost_table(rows))
