@@ -86,20 +86,15 @@ def entries(path: Path) -> dict[str, str]:
 
 def sections() -> Iterator[tuple[str, list[str]]]:
     package = Path("clear_nb")
-    homes = ast.literal_eval(
-        re.findall(r"_HOMES = (\{.*?\})", (package / "__init__.py").read_text("utf-8"), re.DOTALL)[
-            0
-        ]
-    )
+    front = (package / "__init__.py").read_text("utf-8")
+    homes = ast.literal_eval(re.findall(r"_HOMES = (\{.*?\})", front, re.DOTALL)[0])
     found = {home: entries(package / f"{home.replace('.', '/')}.py") for home in homes.values()}
     yield "clear_nb", [found[homes[name]][name] for name in sorted(homes, key=str.lower)]
     for path in sorted(package.rglob("*.py")):
         if not any(part[0] in "_." for part in path.parts):
-            module = ".".join(path.with_suffix("").parts)
-            if rest := [
-                text for name, text in entries(path).items() if homes.get(name) != module[9:]
-            ]:
-                yield module, rest
+            home = ".".join(path.relative_to(package).with_suffix("").parts)
+            if rest := [text for name, text in entries(path).items() if homes.get(name) != home]:
+                yield f"clear_nb.{home}", rest
 
 
 texts = [OPENING, *("\n\n".join([f"## {module}", *found]) for module, found in sections())]

@@ -23,8 +23,8 @@ LIST = FOLDER / "runs.js"  # a script and not JSON, so that the page also works 
 
 def is_standard(run: clear_nb.Run) -> bool:
     origin = run.dataset().origin
-    usual_data = run.preset == "quick" and not origin["footage"] and len(origin["clips"]) <= 4
-    usual_data &= origin["distraction"] != "multi-video" or len(origin["clips"]) == 4
+    clips = {"multi-video": 4, "single-video": 1}.get(origin["distraction"], 0)
+    usual_data = run.preset == "quick" and not origin["footage"] and len(origin["clips"]) == clips
     return usual_data and run.settings == resolve_settings(run.method, "quick", origin=origin)
 
 

@@ -31,10 +31,8 @@ def use(source: str | Path, home: Path) -> None:
     call(python, "example.py", cwd=home)
     call(command, "demo", "--preset", PRESET, cwd=home)
     assert (home / "runs/demo/report.html").exists()
-    helping, importing = (
-        call(command, "--help", cwd=home),
-        call(python, "-c", "import clear_nb", cwd=home),
-    )
+    helping = call(command, "--help", cwd=home)
+    importing = call(python, "-c", "import clear_nb", cwd=home)
     print(f"{source} works. --help took {helping:.2f} s, and the import {importing:.2f} s.")
 
 
