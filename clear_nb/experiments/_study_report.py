@@ -29,7 +29,7 @@ from clear_nb.experiments._tables import (
 )
 from ..plots import _png, use_style
 
-# %% ../../nbs/plumbing/study_report.ipynb #dda4ff62
+# %% ../../nbs/plumbing/study_report.ipynb #d468dff4
 _ENTRIES = "Mean ± standard error over seeds, with the number of seeds in brackets."
 _HELD_OUT = "Scored on held-out episodes."
 _SCORE = "The return as a percentage of the mean return of TD3+BC on the true state."
@@ -54,7 +54,7 @@ _LEARNING = (
     "test return during practice, in a band from the worst seed to the best."
 )
 _COST = (
-    "Median minutes of training for one run, with the number of runs in brackets. "
+    "Median minutes of training and encoding for one run, with the number of runs in brackets. "
     "Times on different hardware, or with different numbers of runs at once, do not compare."
 )
 
