@@ -14,7 +14,6 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from ..data.windows import Batch
 from .base import Objective
 from .clear import Clear, ClearConfig
 
@@ -55,17 +54,12 @@ class ClearPlus(Clear):
     def step(self, memory: Tensor | None, action: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
         return super().step(memory, self._heard(action), frame)
 
-    def elbo(self, batch: Batch) -> tuple[Objective, Tensor, Tensor]:
-        config, (shown, target) = self.config, self.inputs(batch.frames)
-        features, state_kl = self.filter(shown, batch.actions)
-        exogenous, exogenous_kl = self.exogenous(target)
-        layers, pixels = self.decoder(features, exogenous), self.spec.height * self.spec.width
+    def draw(self, features: Tensor, exogenous: Tensor, target: Tensor, patches: bool) -> Objective:
+        config, pixels = self.config, self.spec.height * self.spec.width
+        layers = self.decoder(features, exogenous)
         error, variance = (layers.reconstruction - target).square().mean(), config.pixel_variance
         if config.variance_factor:
             variance = (config.variance_factor * error.detach()).clamp(max=variance)
         terms = {"pixel_error": error, "reconstruction": 3 * pixels * error / (2 * variance)}
-        terms |= {"state_kl": state_kl, "exogenous_kl": exogenous_kl}
         terms["mask_area"] = pixels * layers.mask.mean()
-        weights = {"state_kl": config.state_kl_weight, "exogenous_kl": config.exogenous_kl_weight}
-        weights |= {"pixel_error": 0, "mask_area": config.mask_price}
-        return Objective(terms, weights), features, exogenous
+        return Objective(terms, {"pixel_error": 0, "mask_area": config.mask_price})

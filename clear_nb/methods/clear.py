@@ -66,6 +66,11 @@ class Clear(TwoLatent):
         model = [p for name, p in self.named_parameters() if not name.startswith("adversary.")]
         return {"adversary": list(self.adversary.parameters()), "model": model}
 
+    def draw(self, features: Tensor, exogenous: Tensor, target: Tensor, patches: bool) -> Objective:
+        if not self.config.elbo_weight:
+            return Objective({})  # nothing would use the picture
+        return super().draw(features, exogenous, target, patches)
+
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         elbo, features, exogenous = self.elbo(batch)
         error = self.adversary(exogenous.detach(), batch.actions)

@@ -102,20 +102,25 @@ class TwoLatent(StateEncoder):
     def phase(self, update: int) -> int:
         return 0  # every update is alike
 
+    def draw(self, features: Tensor, exogenous: Tensor, target: Tensor, patches: bool) -> Objective:
+        """The terms that need the decoder. `patches` says how `target` is laid out."""
+        variance = self.config.pixel_variance
+        if patches:
+            error = self.decoder.patch_error(features, exogenous, target)
+            error = error / (2 * variance * target.shape[:2].numel())
+        else:
+            error = gaussian_nll(self.decoder(features, exogenous).reconstruction, target, variance)
+        return Objective({"reconstruction": error})
+
     def elbo(self, batch: Batch) -> tuple[Objective, Tensor, Tensor]:
         """The negated ELBO, and the sampled features and exogenous codes behind it."""
         config, (shown, target) = self.config, self.inputs(batch.frames)
         features, state_kl = self.filter(shown, batch.actions)
         exogenous, exogenous_kl = self.exogenous(target)
-        if self.in_patches(batch.frames):
-            error = self.decoder.patch_error(features, exogenous, target)
-            error = error / (2 * config.pixel_variance * target.shape[:2].numel())
-        else:
-            mean = self.decoder(features, exogenous).reconstruction
-            error = gaussian_nll(mean, target, config.pixel_variance)
-        terms = {"reconstruction": error, "state_kl": state_kl, "exogenous_kl": exogenous_kl}
+        drawn = self.draw(features, exogenous, target, self.in_patches(batch.frames))
+        terms = {**drawn.terms, "state_kl": state_kl, "exogenous_kl": exogenous_kl}
         weights = {"state_kl": config.state_kl_weight, "exogenous_kl": config.exogenous_kl_weight}
-        return Objective(terms, weights), features, exogenous
+        return Objective(terms, {**drawn.weights, **weights}), features, exogenous
 
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         yield self.elbo(batch)[0]
