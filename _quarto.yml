@@ -28,6 +28,7 @@ website:
           - nbs/course/01b_camera.ipynb
           - nbs/course/01c_clips.ipynb
           - nbs/course/01d_distractions.ipynb
+          - nbs/course/01e_environment.ipynb
       - section: "2. Offline datasets"
         contents:
           - nbs/course/02a_behaviour.ipynb
@@ -47,9 +48,10 @@ website:
           - nbs/course/04b_layers.ipynb
           - nbs/course/04c_images.ipynb
           - nbs/course/04d_rssm.ipynb
-          - nbs/course/04e_methods.ipynb
-          - nbs/course/04f_single_latent.ipynb
-          - nbs/course/04g_two_latents.ipynb
+          - nbs/course/04e_learner.ipynb
+          - nbs/course/04f_methods.ipynb
+          - nbs/course/04g_single_latent.ipynb
+          - nbs/course/04h_two_latents.ipynb
       - section: "5. The regulariser"
         contents:
           - nbs/course/05a_bounds.ipynb
@@ -65,9 +67,11 @@ website:
       - section: "7. Offline RL"
         contents:
           - nbs/course/07a_critics.ipynb
-          - nbs/course/07b_td3bc.ipynb
-          - nbs/course/07c_controls.ipynb
-          - nbs/course/07d_rollouts.ipynb
+          - nbs/course/07b_transitions.ipynb
+          - nbs/course/07c_td3bc.ipynb
+          - nbs/course/07d_controls.ipynb
+          - nbs/course/07e_policy.ipynb
+          - nbs/course/07f_rollouts.ipynb
       - section: "8. What did it learn?"
         contents:
           - nbs/course/08a_probes.ipynb
@@ -105,8 +109,9 @@ website:
       - section: "13. Learning in imagination"
         contents:
           - nbs/diswm/13a_imagination.ipynb
-          - nbs/diswm/13b_dreamer.ipynb
-          - nbs/diswm/13c_practice.ipynb
+          - nbs/diswm/13b_agent.ipynb
+          - nbs/diswm/13c_dreamer.ipynb
+          - nbs/diswm/13d_online.ipynb
       - section: Online baselines
         contents:
           - nbs/baselines/14_finetuning.ipynb
@@ -117,6 +122,7 @@ website:
           - nbs/howto/own_data.ipynb
           - nbs/howto/own_videos.ipynb
           - nbs/howto/own_method.ipynb
+          - nbs/howto/extending.ipynb
           - nbs/howto/cluster.ipynb
           - nbs/howto/troubleshooting.ipynb
       - section: Appendix
@@ -144,55 +150,95 @@ website:
           - nbs/reference/credits.ipynb
       - section: Plumbing
         contents:
-          - nbs/plumbing/bench.ipynb
-          - nbs/plumbing/bench_runs.ipynb
-          - nbs/plumbing/bench_table.ipynb
-          - nbs/plumbing/bench_updates.ipynb
-          - nbs/plumbing/cells.ipynb
-          - nbs/plumbing/checkpoints.ipynb
-          - nbs/plumbing/claims.ipynb
-          - nbs/plumbing/cli.ipynb
-          - nbs/plumbing/course.ipynb
-          - nbs/plumbing/cuda.ipynb
-          - nbs/plumbing/demo.ipynb
-          - nbs/plumbing/demo_report.ipynb
-          - nbs/plumbing/doctor.ipynb
-          - nbs/plumbing/errors.ipynb
-          - nbs/plumbing/exporting.ipynb
-          - nbs/plumbing/feeding.ipynb
-          - nbs/plumbing/files.ipynb
-          - nbs/plumbing/footage.ipynb
-          - nbs/plumbing/import_arrays.ipynb
-          - nbs/plumbing/import_columns.ipynb
-          - nbs/plumbing/import_episodes.ipynb
-          - nbs/plumbing/import_fields.ipynb
-          - nbs/plumbing/import_lerobot.ipynb
-          - nbs/plumbing/import_minari.ipynb
-          - nbs/plumbing/import_pixels.ipynb
-          - nbs/plumbing/importing.ipynb
-          - nbs/plumbing/jobs.ipynb
-          - nbs/plumbing/opengl.ipynb
-          - nbs/plumbing/package.ipynb
-          - nbs/plumbing/pages.ipynb
-          - nbs/plumbing/patterns.ipynb
+          - section: base
+            contents:
+              - nbs/plumbing/base/arrays.ipynb
+              - nbs/plumbing/base/checkpoints.ipynb
+              - nbs/plumbing/base/errors.ipynb
+              - nbs/plumbing/base/files.ipynb
+              - nbs/plumbing/base/hashing.ipynb
+              - nbs/plumbing/base/legacy.ipynb
+              - nbs/plumbing/base/moved.ipynb
+              - nbs/plumbing/base/progress.ipynb
+              - nbs/plumbing/base/registry.ipynb
+              - nbs/plumbing/base/seeds.ipynb
+              - nbs/plumbing/base/workers.ipynb
+          - nbs/plumbing/presets.ipynb
+          - section: worlds
+            contents:
+              - nbs/plumbing/worlds/footage.ipynb
+              - nbs/plumbing/worlds/opengl.ipynb
+              - nbs/plumbing/worlds/patterns.ipynb
+              - nbs/plumbing/worlds/suites.ipynb
           - nbs/plumbing/plots.ipynb
-          - nbs/plumbing/portrait.ipynb
-          - nbs/plumbing/progress.ipynb
-          - nbs/plumbing/provenance.ipynb
-          - nbs/plumbing/replay.ipynb
-          - nbs/plumbing/report.ipynb
-          - nbs/plumbing/results.ipynb
-          - nbs/plumbing/runs.ipynb
-          - nbs/plumbing/scenery.ipynb
-          - nbs/plumbing/scoring.ipynb
-          - nbs/plumbing/settings.ipynb
-          - nbs/plumbing/slurm.ipynb
-          - nbs/plumbing/study.ipynb
-          - nbs/plumbing/study_file.ipynb
-          - nbs/plumbing/study_report.ipynb
-          - nbs/plumbing/tables.ipynb
+          - section: data
+            contents:
+              - nbs/plumbing/data/feeding.ipynb
+              - nbs/plumbing/data/loading.ipynb
+              - nbs/plumbing/data/replay.ipynb
+              - nbs/plumbing/data/world_file.ipynb
+              - nbs/plumbing/data/writer.ipynb
+              - nbs/plumbing/data/foreign/arrays.ipynb
+              - nbs/plumbing/data/foreign/columns.ipynb
+              - nbs/plumbing/data/foreign/conversion.ipynb
+              - nbs/plumbing/data/foreign/fields.ipynb
+              - nbs/plumbing/data/foreign/importing.ipynb
+              - nbs/plumbing/data/foreign/lerobot.ipynb
+              - nbs/plumbing/data/foreign/minari.ipynb
+              - nbs/plumbing/data/foreign/pixels.ipynb
+          - section: agents
+            contents:
+              - nbs/plumbing/agents/offline/base.ipynb
+          - section: training
+            contents:
+              - nbs/plumbing/training/cuda.ipynb
+          - section: runs
+            contents:
+              - nbs/plumbing/runs/catalogue.ipynb
+              - nbs/plumbing/runs/exporting.ipynb
+              - nbs/plumbing/runs/provenance.ipynb
+              - nbs/plumbing/runs/request.ipynb
+              - nbs/plumbing/runs/resuming.ipynb
+              - nbs/plumbing/runs/run.ipynb
+              - nbs/plumbing/runs/scoring.ipynb
+              - nbs/plumbing/runs/sections.ipynb
+              - nbs/plumbing/runs/settings.ipynb
+              - nbs/plumbing/runs/stages.ipynb
+              - nbs/plumbing/runs/transfer.ipynb
+              - nbs/plumbing/runs/transfer_settings.ipynb
+          - section: studies
+            contents:
+              - nbs/plumbing/studies/cells.ipynb
+              - nbs/plumbing/studies/file.ipynb
+              - nbs/plumbing/studies/jobs.ipynb
+              - nbs/plumbing/studies/results.ipynb
+              - nbs/plumbing/studies/rows.ipynb
+              - nbs/plumbing/studies/slurm.ipynb
+              - nbs/plumbing/studies/study.ipynb
+          - section: reports
+            contents:
+              - nbs/plumbing/reports/claims.ipynb
+              - nbs/plumbing/reports/demo.ipynb
+              - nbs/plumbing/reports/demo_page.ipynb
+              - nbs/plumbing/reports/inspection.ipynb
+              - nbs/plumbing/reports/pages.ipynb
+              - nbs/plumbing/reports/run.ipynb
+              - nbs/plumbing/reports/study.ipynb
+              - nbs/plumbing/reports/tables.ipynb
+              - nbs/plumbing/reports/transfer.ipynb
+          - nbs/plumbing/workflows.ipynb
+          - section: bench
+            contents:
+              - nbs/plumbing/bench/bench.ipynb
+              - nbs/plumbing/bench/runs.ipynb
+              - nbs/plumbing/bench/table.ipynb
+              - nbs/plumbing/bench/updates.ipynb
+          - nbs/plumbing/cli.ipynb
+          - nbs/plumbing/doctor.ipynb
+          - nbs/plumbing/course.ipynb
           - nbs/plumbing/testing.ipynb
-          - nbs/plumbing/transfer.ipynb
-          - nbs/plumbing/transfer_settings.ipynb
-          - nbs/plumbing/workers.ipynb
-          - nbs/plumbing/writer.ipynb
+          - nbs/plumbing/package.ipynb
+          - section: released
+            contents:
+              - nbs/plumbing/released/experiments.ipynb
+              - nbs/plumbing/released/td3bc.ipynb

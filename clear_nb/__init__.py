@@ -11,49 +11,63 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from clear_nb._errors import UserError as UserError
+    from clear_nb._base.errors import UserError as UserError
+    from clear_nb.agents.offline.base import OfflineLearner as OfflineLearner
+    from clear_nb.agents.online.base import OnlineAgent as OnlineAgent
     from clear_nb.data.episodes import Episode as Episode
     from clear_nb.data.foreign.importing import import_dataset as import_dataset
     from clear_nb.data.generate import make_dataset as make_dataset
+    from clear_nb.data.loading import load_dataset as load_dataset
     from clear_nb.data.store import Dataset as Dataset
-    from clear_nb.data.store import load_dataset as load_dataset
     from clear_nb.data.store import write_dataset as write_dataset
-    from clear_nb.experiments.exporting import export_run as export_run
-    from clear_nb.experiments.pipeline import train as train
-    from clear_nb.experiments.report import write_report as write_report
-    from clear_nb.experiments.runs import Run as Run
-    from clear_nb.experiments.runs import load_run as load_run
-    from clear_nb.experiments.scoring import evaluate as evaluate
-    from clear_nb.experiments.settings import register_method as register_method
-    from clear_nb.experiments.study import run_study as run_study
-    from clear_nb.experiments.transfer import Transfer as Transfer
-    from clear_nb.experiments.transfer import load_transfer as load_transfer
-    from clear_nb.experiments.transfer import transfer as transfer
     from clear_nb.methods.base import Method as Method
-    from clear_nb.methods.base import Objective as Objective
+    from clear_nb.nets.learner import Objective as Objective
+    from clear_nb.presets import register_preset as register_preset
+    from clear_nb.reports.run import write_report as write_report
+    from clear_nb.runs.catalogue import register_agent as register_agent
+    from clear_nb.runs.catalogue import register_learner as register_learner
+    from clear_nb.runs.catalogue import register_method as register_method
+    from clear_nb.runs.exporting import export_run as export_run
+    from clear_nb.runs.run import Run as Run
+    from clear_nb.runs.run import load_run as load_run
+    from clear_nb.runs.scoring import evaluate as evaluate
+    from clear_nb.runs.train import train as train
+    from clear_nb.runs.transfer import Transfer as Transfer
+    from clear_nb.runs.transfer import load_transfer as load_transfer
+    from clear_nb.studies.results import load_results as load_results
+    from clear_nb.workflows import run_study as run_study
+    from clear_nb.workflows import transfer as transfer
+    from clear_nb.worlds.suites import register_suite as register_suite
 
 # %% ../nbs/plumbing/package.ipynb #f9d02891
 _HOMES = {
     "Dataset": "data.store",
     "Episode": "data.episodes",
     "Method": "methods.base",
-    "Objective": "methods.base",
-    "Run": "experiments.runs",
-    "Transfer": "experiments.transfer",
-    "UserError": "_errors",
-    "evaluate": "experiments.scoring",
-    "export_run": "experiments.exporting",
+    "Objective": "nets.learner",
+    "OfflineLearner": "agents.offline.base",
+    "OnlineAgent": "agents.online.base",
+    "Run": "runs.run",
+    "Transfer": "runs.transfer",
+    "UserError": "_base.errors",
+    "evaluate": "runs.scoring",
+    "export_run": "runs.exporting",
     "import_dataset": "data.foreign.importing",
-    "load_dataset": "data.store",
-    "load_run": "experiments.runs",
-    "load_transfer": "experiments.transfer",
+    "load_dataset": "data.loading",
+    "load_results": "studies.results",
+    "load_run": "runs.run",
+    "load_transfer": "runs.transfer",
     "make_dataset": "data.generate",
-    "register_method": "experiments.settings",
-    "run_study": "experiments.study",
-    "train": "experiments.pipeline",
-    "transfer": "experiments.transfer",
+    "register_agent": "runs.catalogue",
+    "register_learner": "runs.catalogue",
+    "register_method": "runs.catalogue",
+    "register_preset": "presets",
+    "register_suite": "worlds.suites",
+    "run_study": "workflows",
+    "train": "runs.train",
+    "transfer": "workflows",
     "write_dataset": "data.store",
-    "write_report": "experiments.report",
+    "write_report": "reports.run",
 }
 __all__ = list(_HOMES)
 

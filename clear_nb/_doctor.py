@@ -13,9 +13,9 @@ from collections.abc import Iterator
 import torch
 from joblib import cpu_count
 
-from .experiments._provenance import versions
-from .worlds._opengl import choose_backend
+from .runs.provenance import versions
 from .worlds.distractions import make_world
+from .worlds.opengl import choose_backend
 
 # %% ../nbs/plumbing/doctor.ipynb #7f6dab31
 def findings() -> Iterator[tuple[str, str]]:
@@ -25,11 +25,12 @@ def findings() -> Iterator[tuple[str, str]]:
     yield "cores", str(cpu_count())
     yield "GPU", torch.cuda.get_device_name() if torch.cuda.is_available() else "none for PyTorch"
     yield "MUJOCO_GL", choose_backend()
-    stage = make_world("cheetah-run", "multi-video", 84).stage()
-    stage.begin(seed=0)
-    yield "renderer", stage.camera.renderer()
-    stage.draw(pose := stage.camera.simulator.pose)
+    renderer = make_world("cheetah-run", "multi-video", 84).open_renderer()
+    renderer.begin(seed=0)
+    yield "renderer", renderer.camera.renderer()
+    pose = renderer.camera.simulator.pose
+    renderer.draw(pose)
     start = time.perf_counter()
     for _ in range(200):
-        stage.draw(pose)
+        renderer.draw(pose)
     yield "speed", f"{200 / (time.perf_counter() - start):.0f} frames a second (84 px, multi-video)"

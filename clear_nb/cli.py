@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from ._errors import UserError
+from ._base.errors import UserError
 
 if TYPE_CHECKING:
     from clear_nb.data.episodes import Episode
@@ -66,7 +66,7 @@ def _before_any_command(
     ] = None,
 ) -> None:
     if imports:
-        from clear_nb.experiments._study_file import import_all
+        from clear_nb.studies.file import import_all
 
         import_all(imports)
 
@@ -112,7 +112,12 @@ def _describe(data: "Dataset") -> None:
 def _summarise(episodes: Iterable["Episode"], held_out: str = "") -> None:
     import numpy as np
 
-    lengths, returns, terminal, size, low, high = [], [], 0, 0.0, np.inf, -np.inf
+    lengths = []
+    returns = []
+    terminal = 0
+    size = 0.0
+    low = np.inf
+    high = -np.inf
     for one in episodes:
         arrays = {k: v for k, v in vars(one).items() if isinstance(v, np.ndarray)}
         lengths.append(len(one.actions))
@@ -122,7 +127,8 @@ def _summarise(episodes: Iterable["Episode"], held_out: str = "") -> None:
             v.size * (1 if k == "frames" else 1 / 8 if "mask" in k else 4)
             for k, v in arrays.items()
         )
-        low, high = min(low, one.actions.min()), max(high, one.actions.max())
+        low = min(low, one.actions.min())
+        high = max(high, one.actions.max())
     facts = {
         "episodes": f"{len(lengths)}{held_out}",
         "transitions": f"{sum(lengths)}, {min(lengths)} to {max(lengths)} an episode",
@@ -132,7 +138,8 @@ def _summarise(episodes: Iterable["Episode"], held_out: str = "") -> None:
         "fields": ", ".join(arrays),
         "size on disk": f"{size / 1e6:,.1f} MB" + ("" if held_out else ", once imported"),
     }
-    if len(g := np.array(returns)):
+    g = np.array(returns)
+    if len(g):
         facts["returns"] = f"mean {g.mean():.1f}, std {g.std():.1f}, {g.min():.1f} to {g.max():.1f}"
     _show(facts)
 
@@ -166,15 +173,15 @@ def _info(
     key: _Key = None,
 ) -> None:
     """Describe a dataset, ours or foreign."""
-    from clear_nb.data.foreign._fields import Choices
-    from clear_nb.data.foreign.importing import _read
+    from clear_nb.data.foreign.fields import Choices
+    from clear_nb.data.foreign.importing import read_episodes
     from clear_nb.data.store import Dataset
 
     choices = Choices(camera, alignment, done, size, pixel_range, _pairs(key))
     if (data / "dataset.json").exists() and choices == Choices():
         _describe(Dataset(data))
     else:
-        source, episodes = _read(data, choices)
+        source, episodes = read_episodes(data, choices)
         _show({"source": source})
         _summarise(episodes)
 
@@ -219,9 +226,9 @@ def _train_behaviour(
     settings: _Set = None,
 ) -> None:
     """Train behaviour policies with SAC on true states."""
-    from clear_nb.experiments._behaviour import _parse, train_behaviour
+    from clear_nb.training.behaviour import parse_options, train_behaviour
 
-    targets, config = _parse(_pairs(target), _pairs(settings))
+    targets, config = parse_options(out, _pairs(target), _pairs(settings))
     train_behaviour(
         task,
         out,
@@ -248,10 +255,13 @@ def _train(
     device: _Device = "auto",
     settings: _Set = None,
     policy: Annotated[bool, Option(help="Also train a policy.")] = True,
+    start_from: Annotated[
+        Path | None, Option(help="A finished run, whose stages are reused or trained for longer.")
+    ] = None,
 ) -> None:
     """Train a representation, and a policy on it."""
-    from clear_nb.data.store import load_dataset
-    from clear_nb.experiments.pipeline import train
+    from clear_nb.data.loading import load_dataset
+    from clear_nb.runs.train import train
 
     try:
         dataset = load_dataset(data)
@@ -259,7 +269,9 @@ def _train(
         advice = " Give that option to `clear-nb import`, and train on the folder that it writes."
         raise UserError(f"{error}{advice * (' --' in str(error))}") from error
     options: dict[str, Any] = {"preset": preset, "seed": seed, "device": device, "policy": policy}
-    run = train(dataset, method, out=out, settings=_pairs(settings), **options)
+    run = train(
+        dataset, method, out=out, settings=_pairs(settings), start_from=start_from, **options
+    )
     print(f"Trained {run.method} in {out}. Score it with `clear-nb evaluate`.")
 
 
@@ -271,22 +283,34 @@ def _evaluate(
     unseen: Annotated[bool, Option(help="Test on backgrounds not trained on.")] = False,
     data: _Moved = None,
     device: _Device = "auto",
+    episodes: Annotated[int | None, Option(help="Test on this many. Default: the run's.")] = None,
+    seed: Annotated[
+        int | None, Option(help="Chooses the test episodes. Default: the run's.")
+    ] = None,
 ) -> None:
     """Measure a run's return, probes and masks. Prints them as JSON, and writes a report."""
-    from clear_nb.experiments.report import _left_out, write_report
-    from clear_nb.experiments.runs import Run
-    from clear_nb.experiments.scoring import evaluate
+    from clear_nb.reports.run import left_out, write_report
+    from clear_nb.runs.run import Run
+    from clear_nb.runs.scoring import evaluate
 
     opened = Run(run, device)
-    metrics = evaluate(opened, distraction=distraction, videos=videos, unseen=unseen, data=data)
+    metrics = evaluate(
+        opened,
+        distraction=distraction,
+        videos=videos,
+        unseen=unseen,
+        data=data,
+        episodes=episodes,
+        seed=seed,
+    )
     print(json.dumps(metrics, indent=1))
-    if distraction is None and videos is None and not unseen:
+    if {distraction, videos, episodes, seed} == {None} and not unseen:
         try:
             dataset = opened.dataset(data)
         except UserError as error:  # stored metrics outlive their data
             warnings.warn(f"No report was written. {error}", stacklevel=1)
             return
-        for reason, names in _left_out(opened, dataset, metrics).items():
+        for reason, names in left_out(opened, dataset, metrics).items():
             print(f"Left out {', '.join(names)}: {reason}.", file=sys.stderr)
         print(f"Report: {write_report(opened, data=dataset.path)}", file=sys.stderr)
 
@@ -299,7 +323,7 @@ def _export(
     data: _Moved = None,
 ) -> None:
     """Save a run's encoder, policy and features for use without clear_nb."""
-    from clear_nb.experiments.exporting import export_run
+    from clear_nb.runs.exporting import export_run
 
     print(*export_run(run, out, features=features, data=data), sep="\n")
 
@@ -316,7 +340,7 @@ def _demo(
     """Render a distracted cheetah, train CLEAR and two baselines, and write a report."""
     import pandas as pd
 
-    from clear_nb.experiments._demo import run_demo
+    from clear_nb.reports.demo import run_demo
 
     metrics = run_demo(out, preset=preset, seed=seed, videos=videos, device=device, jobs=jobs)
     table = pd.DataFrame({name: row for name, row in metrics.items() if isinstance(row, dict)})
@@ -343,7 +367,7 @@ def _study(
     ] = False,
 ) -> None:
     """Train and score a grid of runs, and write its tables."""
-    from clear_nb.experiments.study import run_study
+    from clear_nb.workflows import run_study
 
     cluster = _pairs(slurm_set) if slurm or slurm_set else None
     run_study(file, out, jobs=jobs, device=device, slurm=cluster, results=results, dry_run=dry_run)
@@ -366,7 +390,7 @@ def _transfer(
     ] = None,
 ) -> None:
     """Learn from video of one task, then online on another."""
-    from clear_nb.experiments.transfer import transfer
+    from clear_nb.workflows import transfer
 
     options: dict[str, Any] = {"preset": preset, "seed": seed, "device": device, "sources": sources}
     run = transfer(source, target, method, out=out, settings=_pairs(settings), **options)
@@ -386,8 +410,8 @@ def _bench(
     out: Annotated[Path | None, Option(help="Keep the data and runs in this folder.")] = None,
 ) -> None:
     """Time this machine beside the baselines. All the rows take about 40 minutes on two cores."""
-    from clear_nb.experiments._bench import run_bench
-    from clear_nb.experiments._bench_table import bench_table
+    from clear_nb._bench.bench import run_bench
+    from clear_nb._bench.table import bench_table
 
     print(bench_table(run_bench(file, only or (), device, out)).to_string(index_names=False))
 
@@ -412,6 +436,6 @@ def main(arguments: list[str] | None = None) -> None:
         except (UserError, OSError) as error:
             full = getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             fix = ". Make room, and repeat the command to resume." if full else ""
-            if str(error).startswith("Unknown method"):
+            if str(error).startswith(("Unknown method", "Unknown online method", "Unknown preset")):
                 fix = " For your own, put `--import FILE.py` before the command."
             sys.exit(f"Error: {error}{fix}")

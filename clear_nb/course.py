@@ -15,11 +15,13 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
+from .presets import is_for_tests
+
 if TYPE_CHECKING:  # imported when needed, so that early chapters load only what they have met
     from clear_nb.data.store import Dataset
-    from clear_nb.experiments.runs import Run
-    from clear_nb.experiments.transfer import Transfer
-    from clear_nb.methods._video_model import VideoModel
+    from clear_nb.methods.video_model import VideoModel
+    from clear_nb.runs.run import Run
+    from clear_nb.runs.transfer import Transfer
 
 # %% ../nbs/plumbing/course.ipynb #2924a74a
 def notebook_preset() -> str:
@@ -29,8 +31,12 @@ def notebook_preset() -> str:
 
 def _place(name: str, *layers: str) -> Path:
     """A folder in the cache for something that the code of these layers makes."""
-    package, digest = Path(str(files("clear_nb"))), hashlib.sha256()
-    for path in sorted(path for layer in layers for path in (package / layer).glob("[!.]*.*")):
+    package = Path(str(files("clear_nb")))
+    digest = hashlib.sha256()
+    paths = [path for layer in layers for path in (package / layer).rglob("[!.]*.*")]
+    for path in sorted([package / "presets.py", *paths]):
+        if "__pycache__" in path.parts or ".ipynb_checkpoints" in path.parts:
+            continue
         lines = path.read_bytes().splitlines()
         digest.update(b"".join(line for line in lines if not line.startswith(b"#")))
     cache = Path(os.environ.get("CLEAR_NB_CACHE") or user_cache_path("clear_nb"))
@@ -39,7 +45,7 @@ def _place(name: str, *layers: str) -> Path:
 
 # %% ../nbs/plumbing/course.ipynb #205425cd
 _DATA = ("policies", "worlds", "data")
-_ALL = (*_DATA, "nets", "methods", "agents", "training", "evaluation", "experiments")
+_ALL = (*_DATA, "nets", "methods", "agents", "training", "evaluation", "runs")
 
 
 def course_dataset(distraction: str = "multi-video", preset: str | None = None) -> "Dataset":
@@ -47,14 +53,15 @@ def course_dataset(distraction: str = "multi-video", preset: str | None = None) 
     from clear_nb.data.generate import make_dataset
 
     preset = preset or notebook_preset()
-    out, jobs = _place(f"{preset}-{distraction}", *_DATA), 1 if preset == "tiny" else None
+    out = _place(f"{preset}-{distraction}", *_DATA)
+    jobs = 1 if is_for_tests(preset) else None
     with FileLock(f"{out}.lock"):
         return make_dataset("cheetah-run", distraction, out=out, preset=preset, jobs=jobs)
 
 
 def course_run(method: str, preset: str | None = None, policy: bool = True) -> "Run":
     """`method`, trained with seed 0 on the course's dataset."""
-    from clear_nb.experiments.pipeline import train
+    from clear_nb.runs.train import train
 
     preset = preset or notebook_preset()
     out = _place(f"{preset}-{method}", *_ALL)
@@ -67,8 +74,9 @@ def course_videos(task: str) -> "Dataset":
     from clear_nb.data.generate import make_dataset
 
     preset = notebook_preset()
-    scale: dict[str, Any] = {"size": 16} if preset == "tiny" else {"size": 32, "episodes": 20}
-    with FileLock(f"{(out := _place(f'{preset}-{task}', *_DATA))}.lock"):
+    scale: dict[str, Any] = {"size": 16} if is_for_tests(preset) else {"size": 32, "episodes": 20}
+    out = _place(f"{preset}-{task}", *_DATA)
+    with FileLock(f"{out}.lock"):
         return make_dataset(
             task, "colors", out=out, preset=preset, quality="random", jobs=1, **scale
         )
@@ -79,25 +87,28 @@ def course_teacher(disentangle_weight: float = 0.015) -> "VideoModel":
     import torch
 
     from clear_nb.data.windows import Windows
-    from clear_nb.experiments._transfer_settings import resolve_transfer_settings
-    from clear_nb.methods._video_model import VideoConfig, VideoModel
+    from clear_nb.methods.video_model import VideoConfig, VideoModel
+    from clear_nb.runs.transfer_settings import resolve_transfer_settings
     from clear_nb.training.loop import fit
     from clear_nb.training.update import Schedule
 
-    changes, preset = {"model.disentangle_weight": disentangle_weight}, notebook_preset()
+    changes = {"model.disentangle_weight": disentangle_weight}
+    preset = notebook_preset()
     chosen = resolve_transfer_settings("diswm", preset, changes)
     assert chosen.source and isinstance(chosen.model, VideoConfig)
     windows = Windows(course_videos("finger-spin"), chosen.training.batch, chosen.training.window)
     torch.manual_seed(0)
     model = VideoModel(windows.spec, chosen.model)
-    with FileLock(f"{(out := _place(f'{preset}-teacher-{disentangle_weight}', *_ALL))}.lock"):
+    out = _place(f"{preset}-teacher-{disentangle_weight}", *_ALL)
+    with FileLock(f"{out}.lock"):
         fit(model, windows, Schedule(chosen.source.updates), checkpoint=out)
     return model
 
 
 def course_transfer() -> tuple["Transfer", "Transfer"]:
     """DisWM from finger-spin to cartpole-swingup with seed 0, and the run that made its video."""
-    from clear_nb.experiments.transfer import load_transfer, transfer
+    from clear_nb.runs.transfer import load_transfer
+    from clear_nb.workflows import transfer
 
     out = _place(f"{notebook_preset()}-transfer", *_ALL)
     with FileLock(f"{out}.lock"):

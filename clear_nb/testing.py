@@ -17,19 +17,22 @@ from unittest.mock import patch
 import numpy as np
 import torch
 
+from ._base import checkpoints
 from .data.episodes import Episode
 from .data.store import Dataset, write_dataset
 from .data.windows import Spec
 from .evaluation.probes import probe_scores
-from .experiments.pipeline import train
-from .experiments.runs import load_run
-from .experiments.settings import method_class, resolve_settings
 from .methods.base import Method
+from .runs.catalogue import method_class
+from .runs.run import load_run
+from .runs.settings import resolve_settings
+from .runs.train import train
 from .training import loop
 
 # %% ../nbs/plumbing/testing.ipynb #6f3b2135
 def _toy_episode(rng: np.random.Generator) -> Episode:
-    places, actions = [rng.uniform(-1, 1)], rng.uniform(-0.5, 0.5, (30, 2))
+    places = [rng.uniform(-1, 1)]
+    actions = rng.uniform(-0.5, 0.5, (30, 2))
     for action in actions:
         action[0] -= places[-1] / 2
         places.append(np.clip(places[-1] + action[0] + rng.normal(0, 0.3), -1, 1))
@@ -48,7 +51,9 @@ class _Trial:
     """Builds and trains one method at the `tiny` preset."""
 
     def __init__(self, name: str, data: Dataset, folder: Path) -> None:
-        self.name, self.data, self.folder = name, data, folder
+        self.name = name
+        self.data = data
+        self.folder = folder
         self.settings = resolve_settings(name, "tiny")
 
     def build(self, seed: int = 0) -> Method:
@@ -80,12 +85,14 @@ def _require(holds: Any, fault: str) -> None:
 # %% ../nbs/plumbing/testing.ipynb #55f5c47b
 @torch.no_grad()
 def _causal(trial: _Trial) -> None:
-    seen, actions = trial.inputs(model := trial.build(), 0, 1)
+    model = trial.build()
+    seen, actions = trial.inputs(model, 0, 1)
     features = model.encode(seen, actions)
     shape = (*seen.shape[:2], model.feature_size)
     _require(features.shape == shape, f"encode gives {tuple(features.shape)}, not {shape}.")
     _require(torch.equal(features, model.encode(seen, actions)), "encode is random in eval mode.")
-    seen[:, 6:], actions[:, 5:] = seen[:, 6:].flip(0), -actions[:, 5:]
+    seen[:, 6:] = seen[:, 6:].flip(0)
+    actions[:, 5:] = -actions[:, 5:]
     changed = model.encode(seen, actions)
     _require(torch.equal(changed[:, :6], features[:, :6]), "Features depend on the future.")
     _require(not torch.equal(changed[:, 6], features[:, 6]), "Features ignore the newest step.")
@@ -93,7 +100,8 @@ def _causal(trial: _Trial) -> None:
 
 @torch.no_grad()
 def _stepwise(trial: _Trial) -> None:
-    seen, actions = trial.inputs(model := trial.build(), 0, 1)
+    model = trial.build()
+    seen, actions = trial.inputs(model, 0, 1)
     alone = Method.encode(model, seen[1:], actions[1:])
     agree = torch.allclose(model.encode(seen, actions)[1:], alone, atol=1e-3)
     _require(agree, "step on one episode and encode on a batch give different features.")
@@ -106,11 +114,14 @@ def _seeded(trial: _Trial) -> None:
 
 
 def _resumes(trial: _Trial) -> None:
-    path, schedule = trial.folder / "resumed.safetensors", trial.settings.training
-    draw = trial.batches(model := trial.build())
-    with patch.object(loop, "_CHECKPOINT_SECONDS", 0), suppress(StopIteration):
+    path = trial.folder / "resumed.safetensors"
+    schedule = trial.settings.training
+    model = trial.build()
+    draw = trial.batches(model)
+    with patch.object(checkpoints, "SECONDS_BETWEEN_SAVES", 0), suppress(StopIteration):
         loop.fit(model, (draw() for _ in range(3)).__next__, schedule, checkpoint=path)
-    loop.fit(model := trial.build(), trial.batches(model), schedule, checkpoint=path)
+    model = trial.build()
+    loop.fit(model, trial.batches(model), schedule, checkpoint=path)
     _require(_same(model, trial.trained()), "A resumed run differs. Keep all state in buffers.")
 
 
@@ -120,7 +131,9 @@ def _learns(trial: _Trial) -> None:
         features = model.encode(*trial.inputs(model, *range(len(trial.data)))).flatten(0, 1)
         return probe_scores(trial.data, features.numpy())["state_mse"]
 
-    before, errors = error(model := trial.build()), list[float]()
+    model = trial.build()
+    before = error(model)
+    errors = list[float]()
     schedule = replace(trial.settings.training, updates=100, learning_rate=3e-3, warm_up=5)
     while min(errors, default=before) > before / 2 and len(errors) < 6:
         loop.fit(model, trial.batches(model, 32), schedule, seed=len(errors))
@@ -133,20 +146,19 @@ def _learns(trial: _Trial) -> None:
 # %% ../nbs/plumbing/testing.ipynb #4f9af5c6
 def _reopens(trial: _Trial) -> None:
     run = train(trial.data, trial.name, preset="tiny", out=trial.folder / "run", device="cpu")
-    policy, seen = (
-        load_run(run.path, "cpu").policy(),
-        getattr(trial.data[0], run.model.observes)[:8],
-    )
+    policy = load_run(run.path, "cpu").policy()
+    seen = getattr(trial.data[0], run.model.observes)[:8]
     policy.act(seen[-1])
     policy.reset()
     actions = np.stack([policy.act(one) for one in seen])
     with torch.no_grad():
-        again = policy._actor(torch.tensor(run.encode(seen, actions[:-1]))).numpy()
+        again = policy.actor(torch.tensor(run.encode(seen, actions[:-1]))).numpy()
     agree = np.allclose(run.model.spec.from_unit(again), actions, atol=1e-3)
     _require(agree, "The reopened run acts differently. Keep all state in parameters or buffers.")
 
 
-_ALWAYS, _LEARNERS = [_causal, _stepwise, _reopens], [_seeded, _resumes, _learns]
+_ALWAYS = [_causal, _stepwise, _reopens]
+_LEARNERS = [_seeded, _resumes, _learns]
 
 
 def check_method(name: str) -> list[str]:

@@ -14,9 +14,9 @@ def _own_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def quick_figures(monkeypatch):
     """Leave out the drawing of loss curves, which is most of the time that a tiny run takes."""
-    for module in ("pipeline", "report"):
-        monkeypatch.setattr(f"clear_nb.experiments.{module}.curve_figure", lambda curves: None)
-        monkeypatch.setattr(f"clear_nb.experiments.{module}._png", lambda figure: b"png")
+    for module in ("runs.train", "reports.run"):
+        monkeypatch.setattr(f"clear_nb.{module}.curve_figure", lambda curves: None)
+        monkeypatch.setattr(f"clear_nb.{module}.png_bytes", lambda figure: b"png")
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,8 @@ import pytest
 
 import clear_nb
 from clear_nb.cli import main
-from clear_nb.data._scenery import load_world
-from clear_nb.worlds._behaviour import _SHIPPED
+from clear_nb.data.world_file import load_world
+from clear_nb.worlds.behaviour import _SHIPPED
 from clear_nb.worlds.distractions import DISTRACTIONS
 from clear_nb.worlds.tasks import TASKS
 

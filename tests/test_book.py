@@ -1,12 +1,17 @@
 """What the book says of itself must be true. `make site-check` tests the rendered pages."""
 
+import json
 import re
 from pathlib import Path
 
 import pandas as pd
 
+from clear_nb.studies.file import read_study
+from clear_nb.studies.results import unfinished
+from clear_nb.studies.rows import read_rows
+
 ROOT = Path(__file__).parents[1]
-NOTEBOOKS = [*ROOT.glob("nbs/*.ipynb"), *ROOT.glob("nbs/[!.]*/*.ipynb")]
+NOTEBOOKS = [path for path in ROOT.glob("nbs/**/*.ipynb") if path.parent.name[0] != "."]
 NAMES = sorted(path.relative_to(ROOT).as_posix() for path in NOTEBOOKS)
 
 
@@ -28,3 +33,23 @@ def test_each_chapter_opens_with_its_measured_time():
 def test_the_readme_links_to_files_that_exist():
     targets = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text("utf-8"))
     assert targets and [one for one in targets if not (ROOT / one).exists()] == []
+
+
+def test_no_page_would_show_a_stale_or_missing_row():
+    """Pages read their rows through a study file, and every run of those must be current."""
+    shown = set()
+    for page in NOTEBOOKS:
+        cells = json.loads(page.read_bytes())["cells"]
+        code = "".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "code")
+        if "results/studies.csv" in code:
+            studies = re.findall(r"studies/course/[\w-]+\.toml", code)
+            assert studies, page
+            shown.update(studies)
+    assert len(shown) >= 5
+    rows = read_rows(ROOT / "results/studies.csv")
+    for study in shown:
+        assert [str(cell) for cell in unfinished(read_study(ROOT / study).cells, rows)] == []
+
+
+def test_every_row_keeps_its_settings():
+    assert all(row["resolved"] for row in read_rows(ROOT / "results/studies.csv"))

@@ -14,8 +14,8 @@ from PIL import Image
 
 import clear_nb
 from clear_nb.cli import _app
-from clear_nb.experiments.report import _MEASURES
-from clear_nb.experiments.settings import _BUILT_IN, _METHODS
+from clear_nb.reports.run import _MEASURES
+from clear_nb.runs.catalogue import METHODS
 
 
 def test_from_data_to_metrics(cli, tmp_path):
@@ -86,7 +86,7 @@ def test_a_users_method_is_imported_from_a_file(cli, episodes, tmp_path, quick_f
     train = "train", data.path, "--method", "from-a-file", "--preset", "tiny", "--no-policy"
     assert cli("--import", file, *train, "--out", tmp_path / "run")[0] == 0
 
-    del _METHODS["from-a-file"]  # as in a new process
+    del METHODS["from-a-file"]  # as in a new process
     assert "`--import FILE.py`" in cli("evaluate", tmp_path / "run")[0]
     file = file.rename(tmp_path / "moved.py")
     assert cli("--import", file, "evaluate", tmp_path / "run")[0] == 0
@@ -100,7 +100,7 @@ def test_the_reference_names_every_command_option_method_and_metric():
     options = [(p.secondary_opts if p.default is True else p.opts)[0] for p in params]
     options = [option for option in options if option.startswith("--")]
     named = set(re.findall(r"`([\w-]+)", page))
-    wanted = {*group.commands, *options, *_BUILT_IN, *_MEASURES}
+    wanted = {*group.commands, *options, *METHODS.built_in, *_MEASURES}
     assert wanted - named == set()
 
 

@@ -9,7 +9,7 @@ import clear_nb
 from clear_nb import UserError
 from clear_nb.data.generate import _demonstrate, _Job
 from clear_nb.data.windows import Windows
-from clear_nb.worlds._behaviour import load_behaviour
+from clear_nb.worlds.behaviour import load_behaviour
 from clear_nb.worlds.tasks import Simulator
 
 

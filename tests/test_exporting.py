@@ -10,8 +10,9 @@ import torch
 
 import clear_nb
 from clear_nb.data.windows import Spec
-from clear_nb.experiments.exporting import _check
-from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_settings
+from clear_nb.runs.catalogue import METHODS, method_class
+from clear_nb.runs.exporting import _check
+from clear_nb.runs.settings import resolve_settings
 
 pytestmark = pytest.mark.usefixtures("quick_figures")
 
@@ -68,7 +69,7 @@ def test_programs_give_the_runs_answers_without_clear_nb(robot, cli, tmp_path):
         np.testing.assert_allclose(got["actions"], [policy.act(x) for x in seen[0]], atol=1e-3)
 
 
-@pytest.mark.parametrize("name", sorted(_BUILT_IN - {"dinov2"}))
+@pytest.mark.parametrize("name", sorted(METHODS.built_in - {"dinov2"}))
 def test_every_methods_memory_can_be_packed(name):
     spec = Spec(16, 24, [-1, -1], [1, 1], state_size=3)
     _check(method_class(name)(spec, resolve_settings(name, "tiny").model).eval(), name)
@@ -89,7 +90,7 @@ def test_a_memory_that_grows_is_refused(robot, tmp_path):
 
 
 def test_features_are_saved_as_transitions(robot, tmp_path, monkeypatch):
-    monkeypatch.setattr("clear_nb.experiments.exporting._traced", lambda program: b"")
+    monkeypatch.setattr("clear_nb.runs.exporting._traced", lambda program: b"")
     run = clear_nb.train(robot, preset="tiny", out=tmp_path / "run", policy=False)
     written = clear_nb.export_run(run, tmp_path / "out")
     assert [path.name for path in written] == ["encoder.pt2", "features.npz"]

@@ -7,8 +7,8 @@ from PIL import Image
 
 import clear_nb
 from clear_nb import UserError
-from clear_nb.experiments.scoring import _unseen_world
-from clear_nb.worlds._clips import load_clips
+from clear_nb.runs.scoring import _unseen_world
+from clear_nb.worlds.clips import load_clips
 from clear_nb.worlds.distractions import make_world
 
 

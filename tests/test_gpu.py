@@ -8,17 +8,19 @@ import torch
 from torch.testing import assert_close
 
 import clear_nb
-from clear_nb._checkpoints import load_tree
-from clear_nb.agents.td3bc import TD3BC, Steps, TD3BCConfig
+from clear_nb._base import checkpoints
+from clear_nb._base.checkpoints import load_tree
+from clear_nb.agents.offline.td3bc import TD3BC, TD3BCConfig
 from clear_nb.data import windows as sampling
+from clear_nb.data.transitions import Steps
 from clear_nb.data.windows import Spec, Windows
-from clear_nb.experiments._transfer_settings import AGENTS
-from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_settings
 from clear_nb.methods.clear import Clear, ClearConfig
+from clear_nb.runs.catalogue import AGENTS, METHODS, method_class
+from clear_nb.runs.settings import resolve_settings
 from clear_nb.training import loop
 from clear_nb.training._cuda import ReplayedUpdate
-from clear_nb.training._graph import GraphUpdate
-from clear_nb.training._together import UpdateTogether
+from clear_nb.training.graph import GraphUpdate
+from clear_nb.training.together import UpdateTogether
 from clear_nb.training.update import Schedule, Update
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
@@ -40,14 +42,14 @@ def test_a_run_from_the_gpu_opens_on_the_cpu(own, tmp_path, compiled):
     np.testing.assert_allclose(*features, atol=1e-2)
 
 
-@pytest.mark.parametrize("name", sorted(_BUILT_IN - {"state", "dinov2"}))
+@pytest.mark.parametrize("name", sorted(METHODS.built_in - {"state", "dinov2"}))
 def test_every_method_trains_and_acts_as_on_the_cpu(own, tmp_path, name):
     run = clear_nb.train(own, name, preset="tiny", out=tmp_path / "run", device="cuda")
     runs = (run, clear_nb.load_run(run.path, device="cpu"))
     np.testing.assert_allclose(*(one.policy().act(own[0].frames[0]) for one in runs), atol=0.5)
 
 
-@pytest.mark.parametrize("name", sorted(_BUILT_IN - {"state", "dinov2"}))
+@pytest.mark.parametrize("name", sorted(METHODS.built_in - {"state", "dinov2"}))
 def test_every_methods_replayed_update_is_its_plain_one(own, name):
     found = []
     for kind in (Update, ReplayedUpdate):
@@ -68,7 +70,7 @@ def test_every_online_agent_learns_and_acts_as_on_the_cpu(tmp_path, name):
 
 
 def test_a_stopped_gpu_run_resumes_on_either_device(own, tmp_path, monkeypatch):
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
     path, done = tmp_path / "checkpoint.safetensors", 0
     for device in ("cuda", "cpu", "cuda"):
         windows = Windows(own, 4, 3, device)

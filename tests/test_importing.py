@@ -13,8 +13,8 @@ import pytest
 
 import clear_nb
 from clear_nb import UserError
-from clear_nb.data._scenery import load_world
 from clear_nb.data.foreign import _conversion
+from clear_nb.data.world_file import load_world
 from clear_nb.worlds.tasks import Simulator
 
 LENGTHS = (5, 4, 6)  # the second episode ends in a terminal state
@@ -509,7 +509,7 @@ def test_a_changed_source_is_never_mistaken_for_the_old_one(foreign, tmp_path, m
     path = foreign("npz_each")
     cached, kept = clear_nb.load_dataset(path), clear_nb.import_dataset(path, tmp_path / "out")
     with monkeypatch.context() as patch:
-        patch.setattr("clear_nb.data._writer.Writer.write", None)
+        patch.setattr("clear_nb.data.writer.Writer.write", None)
         assert clear_nb.load_dataset(shutil.copytree(path, tmp_path / "copy")).path == cached.path
 
     rows = own_rows(truth(2))
@@ -530,7 +530,7 @@ def test_a_resumed_import_does_not_convert_what_it_has(foreign, tmp_path, monkey
             raise KeyboardInterrupt
         return real(draft, *options)
 
-    monkeypatch.setattr("clear_nb.data._writer._COMMIT_SECONDS", 0)
+    monkeypatch.setattr("clear_nb.data.writer._COMMIT_SECONDS", 0)
     monkeypatch.setattr(_conversion._Draft, "finish", finish)
     with pytest.raises(KeyboardInterrupt):
         clear_nb.import_dataset(path, tmp_path / "out")
@@ -563,8 +563,8 @@ def test_a_task_gives_foreign_data_a_simulator(foreign, tmp_path, cli):
     assert "cheetah-run has 6 actions, and the data has 1" in cli(*command, "cheetah-run")[0]
     assert cli(*command, "cartpole-swingup")[0] == 0
 
-    (stage := load_world(tmp_path / "data").stage()).begin(0)
-    assert np.abs(stage.draw(simulator.pose).pixels - frame.astype(int)).max() <= 1
+    (renderer := load_world(tmp_path / "data").open_renderer()).begin(0)
+    assert np.abs(renderer.draw(simulator.pose).pixels - frame.astype(int)).max() <= 1
     brief = {"evaluation.episodes": 1, "evaluation.steps": 2}
     run = clear_nb.train(tmp_path / "data", preset="tiny", out=tmp_path / "run", settings=brief)
     assert "return_mean" in clear_nb.evaluate(run)

@@ -9,7 +9,7 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from clear_nb._errors import UserError
+from clear_nb._base.errors import UserError
 from clear_nb.information.exopomdp import (
     Encoder,
     random_exopomdp,

@@ -17,16 +17,16 @@ import pytest
 import torch
 
 import clear_nb
-from clear_nb._checkpoints import load_tree
+from clear_nb._base import checkpoints
+from clear_nb._base.checkpoints import load_tree
 from clear_nb.cli import main
-from clear_nb.data import _writer
+from clear_nb.data import writer
 from clear_nb.data.windows import Windows
-from clear_nb.experiments import pipeline
-from clear_nb.training import loop
-from clear_nb.worlds._opengl import choose_backend
+from clear_nb.runs import train as pipeline
+from clear_nb.worlds.opengl import choose_backend
 
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["pytest", "torch._dynamo", "clear_nb.experiments.pipeline", "mujoco"])
+FORKS.set_forkserver_preload(["pytest", "torch._dynamo", "clear_nb.runs.train", "mujoco"])
 
 
 def child(command, out, log, *, at=None, stop=signal.SIGKILL, largest=None, full=False):
@@ -35,8 +35,8 @@ def child(command, out, log, *, at=None, stop=signal.SIGKILL, largest=None, full
     It sends itself `stop` as it opens or renames its file number `at`. Or no file may pass
     `largest` bytes: the write that would is cut short, and then fails if `full`, or else kills.
     """
-    _writer._COMMIT_SECONDS = loop._CHECKPOINT_SECONDS = 0
-    pipeline.curve_figure, pipeline._png = lambda curves: None, lambda figure: b"png"
+    writer._COMMIT_SECONDS = checkpoints.SECONDS_BETWEEN_SAVES = 0
+    pipeline.curve_figure, pipeline.png_bytes = lambda curves: None, lambda figure: b"png"
     touched = []
 
     def watch(event, arguments):

@@ -8,17 +8,17 @@ from torch.distributions import Normal
 from torch.testing import assert_close
 
 from clear_nb.data.windows import Batch, Spec
-from clear_nb.experiments.settings import resolve_settings
-from clear_nb.methods._denoised_mdp import DenoisedMdp
-from clear_nb.methods._infopower import InfoPower, _information
-from clear_nb.methods._iso_dream import IsoDream
-from clear_nb.methods._repo import Repo
-from clear_nb.methods._rewards import routes
-from clear_nb.methods._slac import Slac
-from clear_nb.methods._tia import Tia
-from clear_nb.methods.two_latents import _bounded
+from clear_nb.methods.denoised_mdp import DenoisedMdp
+from clear_nb.methods.infopower import InfoPower, _information
+from clear_nb.methods.iso_dream import IsoDream
+from clear_nb.methods.repo import Repo
+from clear_nb.methods.rewards import routes
+from clear_nb.methods.slac import Slac
+from clear_nb.methods.tia import Tia
+from clear_nb.methods.two_latents import bounded_colours
 from clear_nb.nets.images import to_pixels
 from clear_nb.nets.layers import Gaussian, kl_divergence
+from clear_nb.runs.settings import resolve_settings
 from clear_nb.training.update import Schedule, Update
 
 SPEC = Spec(10, 13, [-1.0], [1.0])
@@ -207,7 +207,7 @@ def test_clears_help_can_be_taken_away(method, batch):
         for settings in ({}, {"mask_bias": 0, "bounded": False})
     )
     assert helped.mask.max() < 0.05 < 0.25 < plain.mask.min()
-    assert_close(helped.agent, _bounded(plain.agent))
+    assert_close(helped.agent, bounded_colours(plain.agent))
 
 
 def test_actions_move_denoised_mdps_x_and_not_its_y(batch):
@@ -253,11 +253,11 @@ def test_iso_dreams_still_picture_takes_what_two_free_masks_leave(batch):
     for decoder in (model.decoder, model.free_decoder):
         decoder.paint[-1].bias.data[192:] = 50  # both masks wide open
     layers, pixels = model.separate(batch.frames, batch.actions), to_pixels(batch.frames)
-    still = _bounded(model.still(pixels))
+    still = bounded_colours(model.still(pixels))
     assert still.shape[1] == 1
     assert_close(layers.reconstruction, layers.agent + layers.background - still)
     pixels[:, 2:] = 0
-    assert torch.equal(_bounded(model.still(pixels)), still)
+    assert torch.equal(bounded_colours(model.still(pixels)), still)
 
 
 def test_iso_dream_forecasts_a_frame_late_and_ends_a_window_unaided(batch):

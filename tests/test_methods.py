@@ -8,16 +8,18 @@ import torch
 
 import clear_nb
 from clear_nb import testing
-from clear_nb.agents.td3bc import Transitions
+from clear_nb._base import checkpoints
+from clear_nb.data.transitions import Transitions
 from clear_nb.data.windows import Spec, Windows
-from clear_nb.experiments.pipeline import cached_features
-from clear_nb.experiments.settings import _BUILT_IN, method_class, resolve_settings
 from clear_nb.methods.base import Method
+from clear_nb.runs.catalogue import METHODS, method_class
+from clear_nb.runs.settings import resolve_settings
+from clear_nb.runs.train import cached_features
 from clear_nb.training import loop
-from clear_nb.training._graph import GraphUpdate
+from clear_nb.training.graph import GraphUpdate
 from clear_nb.training.update import Schedule, Update
 
-METHODS = sorted(_BUILT_IN)
+METHODS = sorted(METHODS.built_in)
 LEARNERS = [name for name in METHODS if name not in ("state", "dinov2")]
 REWARDED = [name for name in METHODS if method_class(name).needs_rewards]
 CPU = torch.device("cpu")
@@ -167,7 +169,7 @@ def test_an_interrupted_run_resumes_bit_for_bit(run, data, tmp_path, monkeypatch
         return real(*arguments)
 
     monkeypatch.setattr(Update, "__call__", counted)
-    monkeypatch.setattr(loop, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(KeyboardInterrupt):
         clear_nb.train(data, preset="tiny", out=tmp_path)
     with pytest.raises(clear_nb.UserError, match="no finished"):

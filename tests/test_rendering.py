@@ -10,8 +10,8 @@ import pytest
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from clear_nb.data._scenery import WORLD_FILE, load_world
-from clear_nb.worlds._clips import load_clips, unseen_clips
+from clear_nb.data.world_file import WORLD_FILE, load_world
+from clear_nb.worlds.clips import load_clips, unseen_clips
 from clear_nb.worlds.distractions import World, make_world
 
 
@@ -22,9 +22,9 @@ def python(code, **environment):
 
 
 def test_the_grid_has_the_papers_layout():
-    stage = make_world("cheetah-run", "grid", 84).stage()
-    stage.begin(seed=0)
-    frame = stage.draw(stage.camera.simulator.pose)
+    renderer = make_world("cheetah-run", "grid", 84).open_renderer()
+    renderer.begin(seed=0)
+    frame = renderer.draw(renderer.camera.simulator.pose)
     assert not frame.pixels[41:43].any() and frame.pixels[[40, 43], :41].any(-1).all()
     assert frame.agent_mask[:41, :41].sum() == frame.agent_mask.sum() > 0
     tiles = frame.distractor_mask.reshape(2, 42, 2, 42).any((1, 3))
@@ -33,35 +33,40 @@ def test_the_grid_has_the_papers_layout():
 
 def test_episodes_vary_the_clip_the_start_and_the_direction():
     ramp = np.arange(5, dtype=np.uint8)[:, None, None, None] * np.ones((16, 16, 3), np.uint8)
-    stage, seen = World("cheetah-run", "multi-video", 16, [ramp, ramp + 100]).stage(), set()
+    renderer, seen = (
+        World("cheetah-run", "multi-video", 16, [ramp, ramp + 100]).open_renderer(),
+        set(),
+    )
     for seed in range(70):
-        stage.begin(seed)
-        seen.add(tuple(int(stage.draw(np.zeros(9)).pixels[0, 0, 0]) for _ in range(2)))
+        renderer.begin(seed)
+        seen.add(tuple(int(renderer.draw(np.zeros(9)).pixels[0, 0, 0]) for _ in range(2)))
     forwards = {(base + t, base + t + 1) for base in (0, 100) for t in range(4)}
     assert seen == forwards | {pair[::-1] for pair in forwards}
 
 
 def test_the_grids_other_agents_never_repeat():
-    stage, seen = make_world("cartpole-swingup", "grid", 16).stage(), set()
+    renderer, seen = make_world("cartpole-swingup", "grid", 16).open_renderer(), set()
     for seed in range(4):
-        stage.begin(seed)
-        states = [stage.draw(np.zeros(2)).distractor for _ in range(10)]
+        renderer.begin(seed)
+        states = [renderer.draw(np.zeros(2)).distractor for _ in range(10)]
         seen |= {agent.tobytes() for agent in np.reshape(states, (30, -1))}
     assert len(seen) == 4 * 30
 
 
 def test_the_grids_other_agents_last_a_whole_episode():
-    stage = make_world("cartpole-swingup", "grid", 16).stage()
-    stage.begin(seed=0)
-    assert len({stage.draw(np.zeros(2)).distractor.tobytes() for _ in range(501)}) == 501
+    renderer = make_world("cartpole-swingup", "grid", 16).open_renderer()
+    renderer.begin(seed=0)
+    assert len({renderer.draw(np.zeros(2)).distractor.tobytes() for _ in range(501)}) == 501
 
 
 @pytest.mark.parametrize(("name", "centre"), [("colors", (7, 3, 5)), ("colors-b", (5, 7, 3))])
 def test_colours_flicker_in_their_box_and_leave_the_sky(name, centre):
-    stage, clean = (make_world("walker-walk", one, 32).stage() for one in (name, "clean"))
-    stage.begin(seed=0)
-    pose = stage.camera.simulator.pose
-    frames, plain = [stage.draw(pose) for _ in range(40)], clean.camera.shoot(pose)
+    renderer, clean = (
+        make_world("walker-walk", one, 32).open_renderer() for one in (name, "clean")
+    )
+    renderer.begin(seed=0)
+    pose = renderer.camera.simulator.pose
+    frames, plain = [renderer.draw(pose) for _ in range(40)], clean.camera.shoot(pose)
     offsets = np.reshape([one.distractor for one in frames], (40, -1, 3)) - np.divide(centre, 10)
     np.testing.assert_allclose([offsets.min((0, 1)), -offsets.max((0, 1))], -0.2, atol=1e-6)
     assert not np.array_equal(offsets[:, 0], offsets[:, 1])  # each material for itself
@@ -70,9 +75,9 @@ def test_colours_flicker_in_their_box_and_leave_the_sky(name, centre):
 
 
 def test_a_camera_that_sees_no_sky_still_shows_the_video():
-    stage = make_world("reacher-easy", "single-video", 32).stage()
-    stage.begin(seed=0)
-    assert stage.draw(stage.camera.simulator.pose).distractor_mask.mean() > 0.5
+    renderer = make_world("reacher-easy", "single-video", 32).open_renderer()
+    renderer.begin(seed=0)
+    assert renderer.draw(renderer.camera.simulator.pose).distractor_mask.mean() > 0.5
 
 
 def test_training_sets_are_nested_and_unlike_the_test_set():

@@ -9,11 +9,13 @@ import torch
 
 import clear_nb
 from clear_nb import UserError
-from clear_nb._checkpoints import load_tree
-from clear_nb.agents.td3bc import TD3BCConfig, Transitions
-from clear_nb.data._scenery import load_world
-from clear_nb.evaluation.rollouts import DistractedEnv, returns_together, rollout
-from clear_nb.experiments.pipeline import cached_features
+from clear_nb._base.checkpoints import load_tree
+from clear_nb.agents.offline.td3bc import TD3BCConfig
+from clear_nb.data.transitions import Transitions
+from clear_nb.data.world_file import load_world
+from clear_nb.evaluation.rollouts import returns_together, rollout
+from clear_nb.runs.train import cached_features
+from clear_nb.worlds.environment import DistractedEnv
 
 
 def test_own_data_trains_and_acts_in_its_own_units(episodes, tmp_path):
@@ -69,7 +71,7 @@ def test_a_non_finite_loss_keeps_the_last_checkpoint(spoil, message, data, tmp_p
             yield clear_nb.Objective({"sound": self.weight**2, "fragile": fragile})
 
     clear_nb.register_method("fragile", Fragile)
-    monkeypatch.setattr("clear_nb.training.loop._CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr("clear_nb._base.checkpoints.SECONDS_BETWEEN_SAVES", 0)
     with pytest.raises(UserError, match=message):
         clear_nb.train(data, "fragile", preset="tiny", out=tmp_path)
     kept = load_tree(tmp_path / "representation.safetensors")

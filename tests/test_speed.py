@@ -10,12 +10,14 @@ import pytest
 import torch
 from torch.testing import assert_close
 
-from clear_nb.agents.td3bc import TD3BC, TD3BCConfig, Transitions
+from clear_nb.agents.offline.td3bc import TD3BC, TD3BCConfig
 from clear_nb.data import windows as sampling
+from clear_nb.data.transitions import Transitions
 from clear_nb.data.windows import Windows
-from clear_nb.experiments.settings import method_class, resolve_settings
 from clear_nb.nets.images import ImageEncoder
-from clear_nb.training._graph import GraphUpdate
+from clear_nb.runs.catalogue import method_class
+from clear_nb.runs.settings import resolve_settings
+from clear_nb.training.graph import GraphUpdate
 from clear_nb.training.update import Schedule, Update
 
 whole_graph = partial(GraphUpdate, backend="eager")  # one graph, without machine code
@@ -101,7 +103,7 @@ def test_a_recorded_update_asks_the_device_for_no_value(data):
 def test_without_a_compiler_training_carries_on(tmp_path):
     code = """
 import collections, torch
-from clear_nb.methods.base import Learner, Objective
+from clear_nb.nets.learner import Learner, Objective
 from clear_nb.training.loop import fit
 from clear_nb.training.update import Schedule
 

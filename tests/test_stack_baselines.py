@@ -5,11 +5,12 @@ import pytest
 import torch
 
 import clear_nb
-from clear_nb.agents.td3bc import TD3BCConfig, Transitions
+from clear_nb.data.transitions import TransitionConfig, Transitions
 from clear_nb.data.windows import Spec
-from clear_nb.experiments.pipeline import cached_features
-from clear_nb.experiments.settings import method_class, resolve_settings
-from clear_nb.methods._stacks import Stacks, random_shift
+from clear_nb.methods.stacks import Stacks, random_shift
+from clear_nb.runs.catalogue import method_class
+from clear_nb.runs.settings import resolve_settings
+from clear_nb.runs.train import cached_features
 from clear_nb.training.update import Schedule, Update
 
 CPU = torch.device("cpu")
@@ -43,7 +44,7 @@ def clocks(tmp_path_factory):
 
 def test_stacks_and_returns_stay_within_an_episode(clocks):
     torch.manual_seed(0)
-    steps = Stacks(clocks, TD3BCConfig(batch=500, discount=0.5), CPU)()
+    steps = Stacks(clocks, TransitionConfig(batch=500, discount=0.5), CPU)()
     now, later = (x[:, 0, 0, ::3].long() for x in (steps.features, steps.later))
     first, span = now[:, 2] // 50 * 50, later[:, 2] - now[:, 2]
     assert set(now[:, 2].tolist()) == {*range(8), *range(50, 58)}

@@ -11,9 +11,9 @@ from safetensors.numpy import load_file, save_file
 
 import clear_nb
 from clear_nb import UserError
-from clear_nb.data._scenery import load_world
-from clear_nb.experiments._bench import _stored
-from clear_nb.experiments._bench_table import bench_table
+from clear_nb._bench.bench import _stored
+from clear_nb._bench.table import bench_table
+from clear_nb.data.world_file import load_world
 
 STORED = Path(__file__).parent / "stored"
 

@@ -14,10 +14,10 @@ import torch
 
 import clear_nb
 from clear_nb import UserError
-from clear_nb.experiments import _study_report
-from clear_nb.experiments._study_file import import_all
-from clear_nb.experiments.results import load_results
-from clear_nb.experiments.study import run_study
+from clear_nb.reports import study as study_report
+from clear_nb.studies.file import import_all
+from clear_nb.studies.results import load_results
+from clear_nb.workflows import run_study
 
 KILLS = int(os.environ.get("CLEAR_NB_KILLS", 1))  # each costs the start of two processes
 METHODS = """
@@ -51,10 +51,10 @@ clear_nb.register_method("raises", Raises)
 NO_CURVES = """
 import os
 
-from clear_nb.experiments import pipeline
+from clear_nb.runs import train as pipeline
 
 if os.getpid() != {}:  # drawing them is most of the time that a tiny run takes
-    pipeline.curve_figure, pipeline._png = lambda curves: None, lambda figure: b"png"
+    pipeline.curve_figure, pipeline.png_bytes = lambda curves: None, lambda figure: b"png"
 """
 NAME = "=<b>50% & $x^$ é"
 FIRST = f"""
@@ -209,7 +209,7 @@ def test_names_stay_text(finished):
 
 
 def test_rows_alone_are_enough_to_skip_and_to_estimate(finished, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(_study_report, "seed_figure", lambda *_: None)
+    monkeypatch.setattr(study_report, "seed_figure", lambda *_: None)
     results = shutil.copy(finished[0] / "out/results.csv", tmp_path)
     start = 'preset = "tiny"\ntask = "cheetah-run"\ndistraction = "clean"\n'
     (file := tmp_path / "study.toml").write_text(start + 'methods = ["blind", "state"]')
@@ -225,7 +225,9 @@ def test_rows_alone_are_enough_to_skip_and_to_estimate(finished, tmp_path, capsy
     assert "Cost of 2 run(s), one after another: about 3.0 minutes" in said
     assert "Cost of 3 run(s) unknown: no row has timed rssm" in said
 
-    table.assign(settings="older").to_csv(results, index=False)
+    table.assign(
+        resolved=table["resolved"].str.replace('"policy.updates": 10', '"policy.updates": 9')
+    ).to_csv(results, index=False)
     run_study(file, tmp_path / "out", results=results, dry_run=True)
     assert "0 finished, 6 to do. Of those, 1 have only a stale row" in capsys.readouterr().out
 

@@ -1,21 +1,26 @@
 """Study files as people type them, and result files as people keep them."""
 
+import csv
 import json
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from clear_nb import UserError
-from clear_nb.data import generate
-from clear_nb.experiments import settings
-from clear_nb.experiments._claims import Ledger, Runs
-from clear_nb.experiments._slurm import require_slurm, sbatch_options
-from clear_nb.experiments._study_file import _FILE_KEYS, _Grid, read_study
-from clear_nb.experiments._tables import across_cells, mean_table, missing_table, read_paper
-from clear_nb.experiments.results import _COLUMNS, _add_row, _read_rows, load_results
+from clear_nb._base.legacy import added
+from clear_nb.agents.offline.td3bc import TD3BC
+from clear_nb.methods.clear import Clear, ClearConfig
+from clear_nb.presets import PRESETS
+from clear_nb.reports.claims import ClaimTable, Runs
+from clear_nb.reports.tables import across_cells, mean_table, missing_table, read_paper
+from clear_nb.studies.file import _FILE_KEYS, _Grid, read_study
+from clear_nb.studies.results import load_results
+from clear_nb.studies.rows import COLUMNS, add_row, read_rows
+from clear_nb.studies.slurm import require_slurm, sbatch_options
+from clear_nb.worlds.distractions import REVISIONS
 
 ROOT = Path(__file__).parent.parent
 PLAIN = """tasks = ["cheetah-run"]
@@ -111,7 +116,9 @@ def test_the_reference_names_every_key_and_its_examples_work(cells):
     page = json.loads((ROOT / "nbs/reference/studies.ipynb").read_bytes())
     text = "".join(page["cells"][0]["source"])
     assert not [
-        key for key in (*_Grid.model_fields, *_FILE_KEYS, *_COLUMNS) if f"`{key}`" not in text
+        key
+        for key in (*_Grid.model_fields, *_FILE_KEYS, *COLUMNS, "resolved")
+        if f"`{key}`" not in text
     ]
     assert [len(cells(one)) for one in re.findall("```toml(.*?)```", text, re.S)] == [15, 15]
 
@@ -123,8 +130,8 @@ def results(cells, tmp_path):
     for cell in cells(text + 'methods = ["clear", "rssm", "state"]'):
         value = {"clear": 100.0 + cell.seed, "rssm": 50.0 + cell.seed, "state": 200.0}[cell.method]
         if (cell.method, cell.data.distraction) != ("rssm", "grid"):
-            row = cell.key | {"variant": cell.variant, "return_mean": value}
-            _add_row(tmp_path / "results.csv", row)
+            row = cell.columns | {"return_mean": value}
+            add_row(tmp_path / "results.csv", row)
     return tmp_path / "results.csv", tmp_path / "study.toml"
 
 
@@ -146,21 +153,21 @@ def test_tables_show_what_is_missing(results):
 
 
 def test_a_claim_is_judged_by_its_parts(results):
-    ledger = Ledger(load_results(*results), read_paper([ROOT / "results/paper-table-1.csv"]))
+    claims = ClaimTable(load_results(*results), read_paper([ROOT / "results/paper-table-1.csv"]))
     clean, grid, video = (
         (Runs("clear", level), Runs("rssm", level)) for level in ("clean", "grid", "multi-video")
     )
-    assert ledger.above("lead", [clean]).iloc[0].to_dict() == {
+    assert claims.above("lead", [clean]).iloc[0].to_dict() == {
         "seeds": "3 and 3",
         "ours [95%]": "25.0 [23.9, 26.1]",
         "verdict": "holds",
     }
-    assert ledger.above("same", [(clean[0], grid[0])])["the paper"].item() == "17.4"
-    ledger.above("reversed", [clean[::-1], grid])
-    ledger.above("within 30", [clean[::-1]], margin=30)
-    ledger.above("missing", [clean, grid])
-    ledger.above("unplanned", [clean, video])
-    assert ledger.summary()["verdict"].to_dict() == {
+    assert claims.above("same", [(clean[0], grid[0])])["the paper"].item() == "17.4"
+    claims.above("reversed", [clean[::-1], grid])
+    claims.above("within 30", [clean[::-1]], margin=30)
+    claims.above("missing", [clean, grid])
+    claims.above("unplanned", [clean, video])
+    assert claims.summary()["verdict"].to_dict() == {
         "lead": "holds",
         "same": "cannot be told from noise",
         "reversed": "fails",
@@ -171,7 +178,9 @@ def test_a_claim_is_judged_by_its_parts(results):
 
 
 def test_rows_made_under_other_defaults_are_stale(results, monkeypatch):
-    monkeypatch.setitem(settings._PRESETS, "quick", {"training": {"updates": 7}})
+    monkeypatch.setitem(
+        PRESETS, "quick", replace(PRESETS["quick"], settings={"training.updates": 7})
+    )
     for rows in (load_results(results[0]), load_results(*results)):
         assert set(rows["method"][rows["status"] == "current"]) == {"state"}  # it trains no model
         assert rows["return_mean"][rows["method"] == "clear"].isna().all()
@@ -179,13 +188,16 @@ def test_rows_made_under_other_defaults_are_stale(results, monkeypatch):
 
 
 def test_rows_made_on_other_data_are_stale(results, monkeypatch):
-    monkeypatch.setitem(generate._SCALES, "quick", replace(generate._SCALES["quick"], episodes=9))
+    monkeypatch.setitem(PRESETS["quick"].data, "episodes", 9)
     assert set(load_results(results[0])["status"]) == {"stale"}
 
 
 def test_a_stale_ceiling_normalises_nothing(results):
     table = pd.read_csv(results[0], dtype=str)
-    table.loc[table["method"] == "state", "settings"] = "other"
+    state = table["method"] == "state"
+    table.loc[state, "resolved"] = table["resolved"].str.replace(
+        '"revision.suite": 1', '"revision.suite": 0'
+    )
     table.to_csv(results[0], index=False)
     rows = load_results(*results)
     assert rows["return_mean"].notna().any() and rows["score"].isna().all()
@@ -200,10 +212,11 @@ def test_results_survive_a_spreadsheet_and_being_joined(results):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: text.replace("\n1,", "\n2,"), "format version 2.*Upgrade"),
-        (lambda text: text[:-20], "line 13: it has the wrong number"),
+        (lambda text: text.replace("\n2,", "\n3,"), "format version 3.*Upgrade"),
+        (lambda text: text[:-20], "line 13: its 'resolved' is cut short"),
+        (lambda text: text[: text.rindex(",h")], "line 13: it has the wrong number"),
         (lambda text: text.replace(",101,", ",lots,"), "line 6: could not convert"),
-        (lambda text: text + ",total,,,,,,3" + "," * 16, "line 14: it lacks a version"),
+        (lambda text: text + ",total,,,,,,3" + "," * 17, "line 14: it lacks a version"),
         (lambda text: text.replace(",", ";"), "separated by commas"),
     ],
 )
@@ -212,12 +225,12 @@ def test_damaged_results_are_refused_and_left_alone(results, damage, message):
     with pytest.raises(UserError, match=message):
         load_results(results[0])
     with pytest.raises(UserError, match=message):
-        _add_row(results[0], {})
+        add_row(results[0], {})
     assert results[0].read_text() == text
 
 
 def test_results_of_format_version_1_still_open():
-    rows = _read_rows(ROOT / "tests/examples/results-1.csv")
+    rows = read_rows(ROOT / "tests/examples/results-1.csv")
     assert [(row["method"], row["seed"]) for row in rows] == [("state", 0), ("clear", 0)]
     assert rows[1]["return_mean"] == 0.0543662 and rows[1]["clips"] == "4"
     assert len(load_results(ROOT / "tests/examples/results-1.csv")) == 2
@@ -233,3 +246,65 @@ def test_a_folder_that_slurm_would_misread_is_refused(name):
 def test_a_slurm_option_cannot_rewrite_the_script(option):
     with pytest.raises(UserError, match="Slurm option"):
         sbatch_options(option, "cpu", data=False)
+
+
+def test_a_new_setting_stales_nothing(results, monkeypatch):
+    @dataclass(frozen=True)
+    class Wider(ClearConfig):
+        unused: int = 3
+        depth: int = added(1, legacy=1)
+
+    monkeypatch.setattr(Clear, "Config", Wider)
+    assert "stale" not in {*load_results(results[0])["status"], *load_results(*results)["status"]}
+
+
+def test_a_new_default_for_a_new_setting_is_a_difference(results, monkeypatch):
+    @dataclass(frozen=True)
+    class Deeper(ClearConfig):
+        depth: int = added(2, legacy=1)
+
+    monkeypatch.setattr(Clear, "Config", Deeper)
+    assert set(load_results(results[0])["differs"]) == {"", "model.depth was 1 and is 2"}
+
+
+@pytest.mark.parametrize(
+    ("part", "current"),
+    [("method", {"rssm", "state"}), ("learner", set()), ("distraction", {"state"})],
+)
+def test_a_raised_revision_stales_its_rows_and_gives_new_folders(
+    part, current, results, monkeypatch
+):
+    before = read_study(results[1]).cells[0].name
+    if part == "distraction":
+        monkeypatch.setitem(REVISIONS, "clean", 2)
+        monkeypatch.setitem(REVISIONS, "grid", 2)
+    else:
+        monkeypatch.setattr(Clear if part == "method" else TD3BC, "revision", 2)
+    rows = load_results(*results)
+    assert set(rows["method"][rows["status"] == "current"]) == current
+    assert rows["differs"][0] == f"revision.{part} was 1 and is 2"
+    assert read_study(results[1]).cells[0].name != before
+
+
+def test_stale_rows_stay_readable_and_are_never_pooled(results, monkeypatch):
+    monkeypatch.setattr(Clear, "revision", 2)
+    add_row(results[0], read_study(results[1]).cells[0].columns | {"return_mean": 900.0})
+    rows = load_results(results[0], stale=True).query("method == 'clear'")
+    assert rows.groupby("variant")["return_mean"].mean().to_dict() == {
+        "clear": 900,
+        "clear (revision.method was 1 and is 2)": 101,
+    }
+
+
+def test_files_with_other_columns_are_joined_and_own_cells_keep_their_text(results):
+    head, *lines = results[0].read_text().splitlines()
+    notes = ["=A1*2", "'quoted", " 007", "-1"]
+    first = [
+        f"{head},mine,,",
+        *(f"{line},{note},a,b" for line, note in zip(lines, notes, strict=False)),
+    ]
+    results[0].write_text("\n".join([*first, f"\ufeff{head}", *lines[4:]]) + "\n")
+    add_row(results[0], read_study(results[1]).cells[0].columns | {"seconds": 5.0})
+    written = list(csv.reader(results[0].read_text().splitlines()))
+    assert written[0][-3:] == ["mine", "", ""] and len(load_results(results[0])) == 12
+    assert [line[-3:] for line in written[1:5]] == [[note, "a", "b"] for note in notes]

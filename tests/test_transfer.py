@@ -7,15 +7,17 @@ import pytest
 import torch
 
 import clear_nb
-from clear_nb._checkpoints import load_tree
-from clear_nb.data._replay import Replay
+from clear_nb._base import checkpoints
+from clear_nb._base.checkpoints import load_tree
+from clear_nb.data.replay import Replay
 from clear_nb.data.windows import Spec
-from clear_nb.experiments._slurm import _is_made
-from clear_nb.experiments._study_file import read_study
-from clear_nb.experiments._transfer_settings import AGENTS, resolve_transfer_settings
-from clear_nb.experiments.results import load_results
 from clear_nb.methods.base import Method
-from clear_nb.training import _online as online
+from clear_nb.runs.catalogue import AGENTS
+from clear_nb.runs.transfer_settings import resolve_transfer_settings
+from clear_nb.studies.file import read_study
+from clear_nb.studies.results import load_results
+from clear_nb.studies.slurm import _is_made
+from clear_nb.training import online
 
 PAIR = ("finger-spin", "cartpole-swingup")
 
@@ -23,8 +25,8 @@ PAIR = ("finger-spin", "cartpole-swingup")
 @pytest.fixture(autouse=True)
 def _no_drawing(monkeypatch):
     for name in ("curve_figure", "_returns_figure"):
-        monkeypatch.setattr(f"clear_nb.experiments.transfer.{name}", lambda _: None)
-    monkeypatch.setattr("clear_nb.experiments.transfer._png", lambda figure: b"png")
+        monkeypatch.setattr(f"clear_nb.reports.transfer.{name}", lambda _: None)
+    monkeypatch.setattr("clear_nb.reports.transfer.png_bytes", lambda figure: b"png")
 
 
 @pytest.fixture(scope="module")
@@ -48,7 +50,7 @@ def same(first, second):
 @pytest.mark.parametrize("method", AGENTS)
 def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
     whole = transfer(method, "whole")
-    monkeypatch.setattr(online, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
     recall = Replay.recall
 
     def stop(replay, episodes):  # the third episode is stored, and the checkpoint is behind it
@@ -99,8 +101,8 @@ def test_the_colours_change_halfway_on_the_target_only(transfer, sources):
         return [bool(one.distractors[:, 1::3].mean() > 0.5) for one in run.replay()]
 
     assert greens(transfer()) == [False, False, True, True]
-    veteran = next(sources.glob("finger-spin-*/transfer.json")).parent
-    assert not any(greens(clear_nb.load_transfer(veteran)))
+    source_run = next(sources.glob("finger-spin-*/transfer.json")).parent
+    assert not any(greens(clear_nb.load_transfer(source_run)))
 
 
 @pytest.mark.parametrize(
@@ -116,7 +118,7 @@ def test_the_colours_change_halfway_on_the_target_only(transfer, sources):
 )
 def test_the_papers_pairs_train(pair, transfer):
     run = transfer(pair=pair)
-    curves = run._saved["curves"]
+    curves = run.curves().to_dict("records")
     assert curves[-1]["reconstruction"] < curves[0]["reconstruction"]
     assert run.replay()[-1].actions.shape[1] == run.agent.spec.action_size
 
@@ -128,7 +130,7 @@ def test_the_paper_presets_networks_take_a_step(method, tmp_path):
     frames = np.random.default_rng(0).integers(256, size=(5, 64, 64, 3), dtype=np.uint8)
     (replay := Replay(tmp_path)).add(clear_nb.Episode(frames, np.ones((4, 1)), np.ones(4)))
     replay.recall(1)
-    terms = online._steady_update(agent)(agent.draw(replay, 2, 2), 0)
+    terms = online._steady_update(agent)(agent.sample_batch(replay, 2, 2), 0)
     assert "critic" in terms and all(term.isfinite() for term in terms.values())
 
 

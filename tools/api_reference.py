@@ -12,8 +12,20 @@ OPENING = """# API reference
 > Every public name, with a link to the page that builds it.
 
 This page is generated from the code by `make export`. What is listed here keeps working in later \
-releases. Anything in a module or under a name that starts with an underscore may change. \
-Most work needs only the first section, which [the Python interface](api.ipynb) shows in use."""
+releases. Anything that is not listed is internal, and may change. \
+Most work needs only the first section, which [the Python interface](api.ipynb) shows in use. \
+The import paths of earlier releases, such as `clear_nb.experiments.results`, still work."""
+
+# The modules whose names are promised. The others serve the package's own layers.
+PUBLIC = """
+    agents.offline.base agents.offline.td3bc agents.online.base agents.policy cli course
+    data.transitions data.windows evaluation.probes evaluation.rollouts evaluation.statistics
+    information.elbo information.exopomdp information.joint information.outcomes
+    information.regulariser information.superfluous methods.base methods.clear
+    methods.single_latent methods.two_latents nets.images nets.layers nets.learner nets.rssm plots
+    reports.run runs.run runs.settings runs.train testing training.loop training.update
+    worlds.camera worlds.distractions worlds.environment worlds.suites worlds.tasks
+""".split()
 
 
 def notebook_of(source: str) -> dict[str, str]:
@@ -67,6 +79,7 @@ def entry(name: str, node: ast.stmt, link: str) -> str:
             texts = ["..."] * bool(bases and node.decorator_list) + texts  # inherited fields
             head = f"{name}({', '.join(text for text in texts if text[0] != '_')})"
             head = head.replace("field(default_factory=dict)", "{}")
+            head = re.sub(r"added\((.*?), legacy=.*?\)", r"\1", head)
         if bases and bases != ["NamedTuple"]:
             words += f" Extends `{'` and `'.join(bases)}`."
     return "\n".join([f"**`{head}`**\\", f"{words} Built in {link}.".strip(), "", *lines]).strip()
@@ -90,11 +103,11 @@ def sections() -> Iterator[tuple[str, list[str]]]:
     homes = ast.literal_eval(re.findall(r"_HOMES = (\{.*?\})", front, re.DOTALL)[0])
     found = {home: entries(package / f"{home.replace('.', '/')}.py") for home in homes.values()}
     yield "clear_nb", [found[homes[name]][name] for name in sorted(homes, key=str.lower)]
-    for path in sorted(package.rglob("*.py")):
-        if not any(part[0] in "_." for part in path.parts):
-            home = ".".join(path.relative_to(package).with_suffix("").parts)
-            if rest := [text for name, text in entries(path).items() if homes.get(name) != home]:
-                yield f"clear_nb.{home}", rest
+    for home in PUBLIC:
+        listed = entries(package / f"{home.replace('.', '/')}.py")
+        rest = [text for name, text in listed.items() if homes.get(name) != home]
+        if rest:
+            yield f"clear_nb.{home}", rest
 
 
 texts = [OPENING, *("\n\n".join([f"## {module}", *found]) for module, found in sections())]

@@ -4,9 +4,10 @@ import argparse
 
 import pandas as pd
 
-from clear_nb._workers import in_order
-from clear_nb.data.generate import _demonstrate, _episode_seed, _Job
-from clear_nb.worlds._behaviour import load_behaviour
+from clear_nb._base.seeds import episode_seed
+from clear_nb._base.workers import in_order
+from clear_nb.data.generate import _demonstrate, _Job
+from clear_nb.worlds.behaviour import load_behaviour
 from clear_nb.worlds.tasks import TASKS, Simulator
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -19,7 +20,7 @@ def play(work: tuple[str, str]) -> list[dict[str, object]]:
     task, quality = work
     simulator, policy, rows = Simulator(task), load_behaviour(task, quality), []
     for number in range(options.episodes):
-        job = _Job(policy, _episode_seed(0, number), 500, quality == "expert")
+        job = _Job(policy, episode_seed(0, number), 500, quality == "expert")
         trajectory, seed = _demonstrate(simulator, job)
         row = {"version": 1, "task": task, "quality": quality, "episode": number}
         rows.append(row | {"return": float(trajectory.rewards.sum()), "replayed": seed != job.seed})

@@ -12,9 +12,9 @@ import numpy as np
 from PIL import Image
 
 import clear_nb
-from clear_nb.experiments.report import _panels
-from clear_nb.experiments.settings import resolve_settings
 from clear_nb.plots import _as_rgb
+from clear_nb.reports.run import _panels
+from clear_nb.runs.settings import resolve_settings
 
 FOLDER, PREFIX = Path("site/explorer"), "const RUNS = "
 FIRST, FRAMES = 200, 32  # by then the agent has reached its pace
@@ -34,7 +34,7 @@ def add(run: clear_nb.Run, entries: dict[str, dict]) -> None:
     if run.seed > entries.get(name := "_".join(entry.values()), {}).get("seed", run.seed):
         return
     episode, end = data[data.held_out[-1]], FIRST + FRAMES
-    parts = run._separate(getattr(episode, run.model.observes)[:end], episode.actions[: end - 1])
+    parts = run.try_separate(getattr(episode, run.model.observes)[:end], episode.actions[: end - 1])
     if parts is None:
         return
     panels = _panels(episode.frames[:end], parts)

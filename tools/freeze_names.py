@@ -1,19 +1,20 @@
 """Record a release's public names, signatures and flags: `freeze_names.py FILE.json`.
 
-Run it once for each release, with that release installed. It never writes over a file.
+Run it once for each release, with that release installed, in its checkout. It records the modules
+that the API reference lists, and never writes over a file.
 """
 
 import importlib
 import inspect
 import json
-import pkgutil
+import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import typer
 
-import clear_nb
 from clear_nb import cli
 
 
@@ -53,9 +54,9 @@ def describe(value: Any) -> dict[str, Any]:
 
 
 def public_names() -> dict[str, Any]:
-    walked = [found.name for found in pkgutil.walk_packages(clear_nb.__path__, "clear_nb.")]
+    reference = Path("nbs/reference/names.ipynb").read_text("utf-8")
     names = {}
-    for path in ["clear_nb", *(path for path in walked if "._" not in path)]:
+    for path in re.findall(r"## (clear_nb[\w.]*)", reference):
         module = importlib.import_module(path)
         for name in getattr(module, "__all__", []):
             names[f"{path}:{name}"] = describe(getattr(module, name))

@@ -14,8 +14,8 @@ import pandas as pd
 import torch
 
 import clear_nb
-from clear_nb._files import read_json, write_json
-from clear_nb.experiments.scoring import _result_row
+from clear_nb._base.files import read_json, write_json
+from clear_nb.runs.scoring import result_row
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, default=Path("runs/gpu"), help="for the data and the run")
@@ -55,7 +55,7 @@ for name in (name for name in STEPS if not log[name]["done"]):
         log[name]["seconds"] += time.monotonic() - start
         write_json(path, log)
 
-row = _result_row(clear_nb.load_run(run, options.device))
+row = result_row(clear_nb.load_run(run, options.device))
 row["wall_seconds"] = round(log["train"]["seconds"] + log["evaluate"]["seconds"])
 pd.DataFrame([row]).round(4).to_csv(options.results / "paper.csv", index=False)
 print(f"Done. The figures are in {options.results}.")

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from clear_nb.worlds._opengl import FIX, _works, choose_backend
+from clear_nb.worlds.opengl import FIX, _works, choose_backend
 
 if os.environ.get("MUJOCO_GL") or choose_backend() != "off":
     sys.exit()

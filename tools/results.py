@@ -6,8 +6,8 @@ from pathlib import Path
 import pandas as pd
 
 import clear_nb
-from clear_nb._workers import in_order
-from clear_nb.experiments.scoring import _result_row
+from clear_nb._base.workers import in_order
+from clear_nb.runs.scoring import result_row
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, default=Path("runs/results"), help="for data and runs")
@@ -28,7 +28,7 @@ GROUPS = [
 
 def make_row(job: tuple[Path, str, int, bool]) -> dict[str, object]:
     folder, method, seed, policy = job
-    return _result_row(
+    return result_row(
         clear_nb.train(folder / "data", method, seed=seed, out=folder / method, policy=policy)
     )
 

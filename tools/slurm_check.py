@@ -45,9 +45,9 @@ from pathlib import Path
 
 import clear_nb
 from clear_nb.methods.single_latent import SingleLatent
-from clear_nb.training import loop
+from clear_nb._base import checkpoints
 
-loop._CHECKPOINT_SECONDS = 0
+checkpoints.SECONDS_BETWEEN_SAVES = 0
 HERE = Path(__file__).parent
 
 

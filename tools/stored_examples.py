@@ -13,9 +13,9 @@ import torch
 from PIL import Image
 
 import clear_nb
-from clear_nb._checkpoints import load_tree, save_tree
-from clear_nb.data._writer import VERSION
-from clear_nb.experiments.transfer import _VERSION as TRANSFER_VERSION
+from clear_nb._base.checkpoints import load_tree, save_tree
+from clear_nb.data.writer import VERSION
+from clear_nb.runs.transfer import _VERSION as TRANSFER_VERSION
 
 
 def thin_out(checkpoint: Path) -> None:

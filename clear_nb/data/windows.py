@@ -14,10 +14,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .._errors import UserError
-from ._feeding import Prefetcher, fits, upload
+from .._base.arrays import Array
+from .._base.errors import UserError
+from .feeding import Prefetcher, fits, upload
 from .store import Dataset
-from ..worlds.tasks import Array
 
 # %% ../../nbs/course/02f_windows.ipynb #4d1f33aa
 @dataclass(frozen=True)
@@ -34,9 +34,11 @@ class Spec:
     def of(cls, data: Dataset) -> Self:
         """The spec of a dataset."""
         actions = np.delete(data.columns["actions"], data.starts[1:] - 1, 0)  # without the padding
-        low, high = actions.min(0), actions.max(0)
+        low = actions.min(0)
+        high = actions.max(0)
         if "task" in data.origin:
-            low, high = -np.ones_like(low), np.ones_like(high)
+            low = -np.ones_like(low)
+            high = np.ones_like(high)
         height, width = data.columns["frames"].shape[1:3]
         states = data.columns["states"].shape[1] if "states" in data.columns else None
         return cls(height, width, low.tolist(), high.tolist(), states)
@@ -47,13 +49,15 @@ class Spec:
 
     def to_unit(self, actions: Array) -> Array:
         """From the data's units to [-1, 1]."""
-        low, high = np.array(self.action_low), np.array(self.action_high)
+        low = np.array(self.action_low)
+        high = np.array(self.action_high)
         unit = (2 * np.asarray(actions, float) - (high + low)) / np.where(high > low, high - low, 1)
         return np.asarray(unit, np.float32)
 
     def from_unit(self, actions: Array) -> Array:
         """From [-1, 1] to the data's units."""
-        low, high = np.array(self.action_low), np.array(self.action_high)
+        low = np.array(self.action_low)
+        high = np.array(self.action_high)
         return np.asarray((actions * (high - low) + (high + low)) / 2, np.float32)
 
 # %% ../../nbs/course/02f_windows.ipynb #d0fe1424
@@ -72,9 +76,12 @@ class Windows:
         self, data: Dataset, batch: int, length: int, device: torch.device | str = "cpu"
     ) -> None:
         """Each of the `batch` windows has `length` frames."""
-        self.spec, self.batch, self.device = Spec.of(data), batch, torch.device(device)
+        self.spec = Spec.of(data)
+        self.batch = batch
+        self.device = torch.device(device)
         firsts = [np.arange(data.starts[i], data.starts[i + 1] - length + 1) for i in data.training]
-        if (short := sum(len(rows) == 0 for rows in firsts)) == len(firsts):
+        short = sum(len(rows) == 0 for rows in firsts)
+        if short == len(firsts):
             raise UserError(
                 f"No training episode has the {length} frames that a window needs. "
                 "Lower training.window."

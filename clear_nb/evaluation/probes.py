@@ -10,28 +10,32 @@ from collections.abc import Callable
 
 import numpy as np
 
+from .._base.arrays import Array
 from ..data.episodes import Episode
 from ..data.store import Dataset
-from ..worlds.tasks import Array
 
 # %% ../../nbs/course/08a_probes.ipynb #6085b7be
 def _regress(x: Array, y: Array, queries: Array) -> Array:
     """Fit `y` from `x`, and predict at `queries`."""
-    centre, scale = x.mean(0, dtype=float), x.std(0, dtype=float) + 1e-6
-    x, offset = (x - centre) / scale, y.mean(0, dtype=float)
+    centre = x.mean(0, dtype=float)
+    scale = x.std(0, dtype=float) + 1e-6
+    x = (x - centre) / scale
+    offset = y.mean(0, dtype=float)
     weights = np.linalg.solve(x.T @ x + 1e-4 * len(x) * np.eye(x.shape[1]), x.T @ (y - offset))
     return np.asarray((queries - centre) / scale @ weights + offset)
 
 
 def _r_squared(truth: Array, guess: Array) -> Array:
     """R² of each coordinate that varies."""
-    variance, error = truth.var(0, dtype=float), np.square(truth - guess).mean(0)
+    variance = truth.var(0, dtype=float)
+    error = np.square(truth - guess).mean(0)
     return np.asarray(1 - error[variance > 1e-12] / variance[variance > 1e-12])
 
 # %% ../../nbs/course/08a_probes.ipynb #9c2ceec8
 def probe(data: Dataset, features: Array, column: str) -> tuple[Array, Array]:
     """The truth and the probe's guess for `states` or `distractors`, on the held-out episodes."""
-    fitted, scored = data._some_rows(data.training), data._some_rows(data.held_out)
+    fitted = data.some_rows(data.training)
+    scored = data.some_rows(data.held_out)
     truth = data.columns[column]
     return truth[scored], _regress(features[fitted], truth[fitted], features[scored])
 
@@ -42,7 +46,8 @@ def probe_scores(data: Dataset, features: Array) -> dict[str, float]:
     for name in ("state", "distractor"):
         if f"{name}s" in data.columns and data.held_out:
             truth, guess = probe(data, features, f"{name}s")
-            if len(each := _r_squared(truth, guess)):
+            each = _r_squared(truth, guess)
+            if len(each):
                 scores[f"{name}_r2"] = float(each.mean())
             if name == "state":
                 scores["state_mse"] = float(np.square(truth - guess).mean())
@@ -54,7 +59,9 @@ def mask_scores(data: Dataset, mask_of: Callable[[Episode], Array | None]) -> di
     regions = {"mask_on_agent": "agent_mask", "mask_on_background": "distractor_mask"}
     totals = {name: np.zeros(2) for name, field in regions.items() if field in data.columns}
     for index in data.held_out if totals else []:
-        if (mask := mask_of(episode := data[index])) is None:
+        episode = data[index]
+        mask = mask_of(episode)
+        if mask is None:
             return {}
         for name, total in totals.items():
             where = getattr(episode, regions[name])

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from ..worlds.tasks import Array
+from .._base.arrays import Array
 
 # %% ../../nbs/course/09a_statistics.ipynb #696512d8
 class Estimate(NamedTuple):

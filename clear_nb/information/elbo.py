@@ -38,7 +38,9 @@ class Variational:
 
 def elbo_terms(joint: Joint, q: Variational, t: int = 2) -> dict[str, Tensor]:
     """The three losses in Equation 4, in bits."""
-    frame, state, exogenous = f"O{t}", f"Shat{t}", f"Ehat{t}"
+    frame = f"O{t}"
+    state = f"Shat{t}"
+    exogenous = f"Ehat{t}"
     reconstruction = joint.cross_entropy(frame, q.decoder, given=f"{state} {exogenous}")
     read = " ".join(joint.parents[exogenous])  # the frame, and the last code if it is recurrent
     return {

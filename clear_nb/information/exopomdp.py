@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import UserError, require_choice
+from .._base.errors import UserError, require_choice
 from .joint import Joint, _probabilities, random_table
 
 # %% ../../nbs/course/03b_exopomdp.ipynb #48b5b05c
@@ -40,7 +40,8 @@ class Encoder:
 
 def _encode(joint: Joint, encoder: Encoder, name: str, t: int) -> Joint:
     inputs = {"code": f"{name}{t - 1}", "action": f"A{t - 1}", "frame": f"O{t}"}
-    reads, table = encoder.reads.split(), encoder.table
+    reads = encoder.reads.split()
+    table = encoder.table
     if t == 1:
         table = table[(..., *(slice(None) if r == "frame" else 0 for r in reads), slice(None))]
         reads = [r for r in reads if r == "frame"]
@@ -115,7 +116,8 @@ def rule_table(
     other = (1 - reliability) / max(outcomes - 1, 1)
     table = torch.full((*inputs, outcomes), other, dtype=torch.float64)
     for values in product(*map(range, inputs)):
-        if (outcome := rule(*values)) not in range(outcomes):
+        outcome = rule(*values)
+        if outcome not in range(outcomes):
             raise UserError(f"The rule gives {outcome!r} for {values}, not 0 to {outcomes - 1}.")
         table[(*values, int(outcome))] = reliability
     return table

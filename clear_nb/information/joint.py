@@ -14,7 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from .._errors import UserError, require_choice
+from .._base.errors import UserError, require_choice
 
 # %% ../../nbs/course/03a_information.ipynb #d99cd8b7
 def _weighted_log(p: Tensor, q: Tensor) -> Tensor:
@@ -24,7 +24,8 @@ def _weighted_log(p: Tensor, q: Tensor) -> Tensor:
 # %% ../../nbs/course/03a_information.ipynb #de59a98e
 def _information(p: Tensor) -> Tensor:
     """I(X; Y | Z) from a table p of shape (..., Z, X, Y)."""
-    p_xz, p_yz = p.sum(-1, keepdim=True), p.sum(-2, keepdim=True)
+    p_xz = p.sum(-1, keepdim=True)
+    p_yz = p.sum(-2, keepdim=True)
     p_z = p_xz.sum(-2, keepdim=True)
     above = _weighted_log(p, p) + _weighted_log(p, p_z)
     below = _weighted_log(p, p_xz) + _weighted_log(p, p_yz)
@@ -69,7 +70,8 @@ def _probabilities(label: str, values: Any, given: Sequence[int], axes: int = 1)
     if not (table >= 0).all():
         raise UserError(f"The table for {label} has a negative or NaN entry.")
     totals = table.sum(tuple(range(-axes, 0)), keepdim=True)
-    if (wrong := totals.detach()[(totals - 1).abs() > 1e-5]).numel():
+    wrong = totals.detach()[(totals - 1).abs() > 1e-5]
+    if wrong.numel():
         raise UserError(f"Each row of the table for {label} must sum to 1, not {wrong[0]:.6g}.")
     return table / totals  # removes the rounding of a float32 table
 
@@ -127,7 +129,8 @@ class Joint:
 
     def divergence(self, x: str, q: Any, given: str = "", extra: str = "") -> Tensor:
         """E[KL(p(x | given, extra) || q(x | given))]: only p may look at `extra`."""
-        p, guess = self._grouped(given, extra, x), self._guess(x, q, given).unsqueeze(-2)
+        p = self._grouped(given, extra, x)
+        guess = self._guess(x, q, given).unsqueeze(-2)
         log_p = _weighted_log(p, p) - _weighted_log(p, p.sum(-1, keepdim=True))
         return (log_p - _weighted_log(p, guess)).sum((-3, -2, -1))
 
@@ -153,11 +156,13 @@ class Joint:
 
     def _guess(self, x: str, q: Any, given: str) -> Tensor:
         """A checked q(x | given), with one axis for `given` and one for `x`."""
-        rows, outcomes = self._sizes(given), self._sizes(x)
+        rows = self._sizes(given)
+        outcomes = self._sizes(x)
         if not outcomes:
             raise UserError("Name at least one variable for q to predict.")
         table = _probabilities(x, q, rows, len(outcomes))
-        if (found := tuple(table.shape[-len(outcomes) :])) != outcomes:
+        found = tuple(table.shape[-len(outcomes) :])
+        if found != outcomes:
             raise UserError(f"The table for {x} has {found} outcomes, not {outcomes}.")
         batch = table.shape[: -len(rows + outcomes)]
         self._batch_with(x, batch)

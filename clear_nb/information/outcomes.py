@@ -17,7 +17,9 @@ OUTCOMES = ("desired", "flipped", "both", "neither", "mixed")
 
 def classify(joint: Joint, t: int = 2) -> Tensor:
     """What the state code holds, as an index into `OUTCOMES` for each member of the batch."""
-    code, holds, free = f"Shat{t}", [], []
+    code = f"Shat{t}"
+    holds = []
+    free = []
     for factor, other in [(f"S{t}", f"E{t}"), (f"E{t}", f"S{t}")]:
         entropy = joint.entropy(factor)
         holds.append(joint.information(code, factor) > 0.9 * entropy + 1e-9)

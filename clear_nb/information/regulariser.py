@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from .._errors import UserError
+from .._base.errors import UserError
 from .elbo import Variational, elbo_terms
 from .joint import Joint
 

@@ -14,9 +14,10 @@ from pydantic import NonNegativeFloat, PositiveFloat
 from torch import Tensor, nn
 
 from ..data.windows import Batch, Spec
-from .base import Layers, Objective
+from .base import Layers
 from .two_latents import TwoLatent, TwoLatentConfig
 from ..nets.layers import gaussian_nll, mlp
+from ..nets.learner import Objective
 
 # %% ../../nbs/course/05b_clear.ipynb #83715df5
 class InverseDynamics(nn.Module):
@@ -24,7 +25,8 @@ class InverseDynamics(nn.Module):
 
     def __init__(self, size: int, actions: int, width: int, variance: float) -> None:
         super().__init__()
-        self.net, self.variance = mlp(2 * size, width, width, actions), variance
+        self.net = mlp(2 * size, width, width, actions)
+        self.variance = variance
 
     def forward(self, latents: Tensor, actions: Tensor) -> Tensor:
         guess = self.net(torch.cat([latents[:, :-1], latents[:, 1:]], -1)).tanh()
@@ -66,10 +68,12 @@ class Clear(TwoLatent):
         model = [p for name, p in self.named_parameters() if not name.startswith("adversary.")]
         return {"adversary": list(self.adversary.parameters()), "model": model}
 
-    def draw(self, features: Tensor, exogenous: Tensor, target: Tensor, patches: bool) -> Objective:
+    def reconstruction_loss(
+        self, features: Tensor, exogenous: Tensor, target: Tensor, patches: bool
+    ) -> Objective:
         if not self.config.elbo_weight:
             return Objective({})  # nothing would use the picture
-        return super().draw(features, exogenous, target, patches)
+        return super().reconstruction_loss(features, exogenous, target, patches)
 
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         elbo, features, exogenous = self.elbo(batch)

@@ -53,8 +53,11 @@ class ImageEncoder(nn.Module):
         self, height: int, width: int, size: int, family: Family, channels: int = 3
     ) -> None:
         super().__init__()
-        self.family, self.channels, stride = family, channels, _STRIDE[family]
-        self.padding, depth = (0, 0, 0, -width % stride, 0, -height % stride), _DEPTH[family]
+        self.family = family
+        self.channels = channels
+        stride = _STRIDE[family]
+        self.padding = (0, 0, 0, -width % stride, 0, -height % stride)
+        depth = _DEPTH[family]
         if family == "patch":
             self.read = nn.Sequential(nn.Linear(channels * 8 * 8, depth), nn.ReLU())
         else:
@@ -85,7 +88,9 @@ class ImageDecoder(nn.Module):
 
     def __init__(self, size: int, height: int, width: int, channels: int, family: Family) -> None:
         super().__init__()
-        self.family, self.shape, stride = family, (height, width, channels), _STRIDE[family]
+        self.family = family
+        self.shape = (height, width, channels)
+        stride = _STRIDE[family]
         self.grid = (math.ceil(height / stride), math.ceil(width / stride))
         depth = _DEPTH[family]
         self.expand = mlp(size, 256, math.prod(self.grid) * depth)
@@ -103,7 +108,8 @@ class ImageDecoder(nn.Module):
         return torch.unflatten(grid, -1, (*self.grid, -1))
 
     def forward(self, code: Tensor) -> Tensor:
-        (height, width, channels), (rows, columns) = self.shape, self.grid
+        height, width, channels = self.shape
+        rows, columns = self.grid
         grid = self.tokens(code.reshape(-1, code.shape[-1]))
         if self.family == "patch":
             patches = self.paint(grid).unflatten(-1, (channels, 8, 8))
@@ -119,7 +125,8 @@ class ImageDecoder(nn.Module):
 # %% ../../nbs/course/04c_images.ipynb #91d96feb
 def random_convolution(frames: Tensor, share: float = 1.0) -> Tensor:
     """Recolour about `share` of the sequences in (B, T, H, W, 3) uint8 frames."""
-    count, device = len(frames), frames.device
+    count = len(frames)
+    device = frames.device
     kernels = torch.randn(3 * count, 3, 3, 3, device=device) / 27**0.5
     planes = to_pixels(frames).permute(1, 0, 4, 2, 3).flatten(1, 2)  # (T, B × 3, H, W)
     mixed = F.conv2d(F.pad(planes, (1, 1, 1, 1), "replicate"), kernels, groups=count)

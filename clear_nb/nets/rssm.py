@@ -30,7 +30,8 @@ class Dynamics(nn.Module):
 
     def __init__(self, actions: int, stochastic: int, deterministic: int) -> None:
         super().__init__()
-        self.sizes, self.feature_size = [stochastic, deterministic], stochastic + deterministic
+        self.sizes = [stochastic, deterministic]
+        self.feature_size = stochastic + deterministic
         self.controlled = actions > 0
         self.inputs = nn.Linear(stochastic + actions, deterministic)
         self.gru = nn.GRUCell(deterministic, deterministic)
@@ -54,7 +55,9 @@ def unroll(
     actions: Tensor,
 ) -> tuple[Tensor, Gaussian]:
     """(B, T+1, E) and (B, T, A) -> the features and the beliefs of every step, (B, T+1, ·)."""
-    current, steps, arriving = start, [], F.pad(actions, (0, 0, 1, 0))
+    current = start
+    steps = []
+    arriving = F.pad(actions, (0, 0, 1, 0))
     for action, embedding in zip(arriving.unbind(1), embeddings.unbind(1), strict=True):
         current, belief = step(current, action, embedding)
         steps.append((current, *belief))

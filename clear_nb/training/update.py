@@ -15,7 +15,7 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from ..methods.base import Learner, Objective
+from ..nets.learner import Learner, Objective
 
 # %% ../../nbs/course/06a_update.ipynb #fae3b011
 @dataclass(frozen=True)
@@ -38,7 +38,8 @@ class Update:
     """Call it with a batch and the update's number to step each of the learner's objectives."""
 
     def __init__(self, learner: Learner[Any], schedule: Schedule) -> None:
-        self.learner, self.schedule = learner, schedule
+        self.learner = learner
+        self.schedule = schedule
         self.groups = {name: group for name, group in learner.groups().items() if group}
         self.optimisers = {k: torch.optim.Adam(v, fused=True) for k, v in self.groups.items()}
         self.device = next(learner.parameters(), torch.empty(0)).device
@@ -60,7 +61,8 @@ class Update:
     def _step(self, batch: Any, update: int, rate: float | Tensor) -> dict[str, Tensor]:
         terms: dict[str, Tensor] = {}
         for objective in self.objectives(batch, update):
-            optimiser, group = self.optimisers[objective.trains], self.groups[objective.trains]
+            optimiser = self.optimisers[objective.trains]
+            group = self.groups[objective.trains]
             optimiser.param_groups[0]["lr"] = rate
             optimiser.zero_grad()
             objective.total().backward(inputs=group)

@@ -11,8 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import Image
 
-from ._opengl import no_opengl
-from .tasks import Array, Simulator
+from .._base.arrays import Array
+from .opengl import no_opengl
+from .tasks import Simulator
 
 # %% ../../nbs/course/01b_camera.ipynb #3e31e316
 def _halve(image: Array) -> Array:
@@ -24,7 +25,9 @@ def _simplify(simulator: Simulator) -> None:
     """MuJoCo reads these once, when it first renders."""
     quality = simulator.physics.model.vis.quality
     quality.shadowsize = quality.offsamples = 0
-    quality.numslices, quality.numstacks, quality.numquads = 8, 4, 1
+    quality.numslices = 8
+    quality.numstacks = 4
+    quality.numquads = 1
 
 # %% ../../nbs/course/01b_camera.ipynb #1c64d8c3
 @dataclass(frozen=True)
@@ -40,10 +43,12 @@ class Camera:
     """Draws poses of one task from its first camera, `size` pixels square."""
 
     def __init__(self, task: str, size: int, sky: bool = True, full_quality: bool = False) -> None:
-        self.simulator, self._full_quality = Simulator(task), full_quality
+        self.simulator = Simulator(task)
+        self._full_quality = full_quality
         from dm_control import mujoco
 
-        self._mujoco, physics = mujoco, self.simulator.physics
+        self._mujoco = mujoco
+        physics = self.simulator.physics
         physics.model.vis.global_.offwidth = physics.model.vis.global_.offheight = 2 * size
         if not full_quality:
             _simplify(self.simulator)
@@ -57,10 +62,8 @@ class Camera:
         effects = {"SHADOW": full_quality, "REFLECTION": full_quality, "SKYBOX": sky, "HAZE": sky}
         for name, on in (effects | {"SEGMENT": False, "IDCOLOR": False}).items():
             flag = getattr(mujoco.mjtRndFlag, f"mjRND_{name}").value
-            self._colours.scene.flags[flag], self._shapes.scene.flags[flag] = (
-                on,
-                name not in effects,
-            )
+            self._colours.scene.flags[flag] = on
+            self._shapes.scene.flags[flag] = name not in effects
         self._moves = np.zeros(0, np.uint8)
 
     def renderer(self) -> str:
@@ -70,12 +73,32 @@ class Camera:
         with self.simulator.physics.contexts.gl.make_current() as context:
             return str(context.call(GL.glGetString, GL.GL_RENDERER).decode())
 
+    def make_room_for_video(self) -> None:
+        """If the camera looks down and sees no sky, remove the floor."""
+        model = self.simulator.physics.model
+        sky = self.shoot(model.qpos0).solid == 0
+        if sky.mean() < 0.1:
+            model.geom_rgba[model.geom_type == 0, 3] = 0  # type 0 is a plane
+
+    @property
+    def materials(self) -> int:
+        return int(self.simulator.physics.model.nmat)
+
+    def paint(self, colours: Array) -> Array:
+        """Give each material an RGB colour. Returns those of the materials that are in use."""
+        model = self.simulator.physics.model
+        model.mat_rgba[:, :3] = colours
+        in_use = np.setdiff1d(model.geom_matid, -1)
+        return np.asarray(model.mat_rgba[in_use, :3])
+
     def shoot(self, pose: Array) -> Shot:
         """Draw `pose`."""
-        physics, scene = self.simulator.physics, self._shapes.scene
+        physics = self.simulator.physics
+        scene = self._shapes.scene
         physics.data.qpos[:] = pose
         self._mujoco.mj_fwdPosition(physics.model.ptr, physics.data.ptr)
-        colour, codes = self._colours.render(), self._shapes.render()
+        colour = self._colours.render()
+        codes = self._shapes.render()
         shape = codes[..., 0]  # 0 for sky, else 1 + the shape's number
         if scene.ngeom > 255:
             shape = shape + 256 * codes[..., 1].astype(int)

@@ -1,0 +1,48 @@
+"""Presets are data, and a user's own behave as the built-in ones do."""
+
+import pytest
+
+import clear_nb
+from clear_nb import UserError
+from clear_nb.presets import resolve_preset
+from clear_nb.runs.catalogue import AGENTS, METHODS
+from clear_nb.runs.settings import resolve_settings
+from clear_nb.runs.transfer_settings import resolve_transfer_settings
+
+
+@pytest.mark.parametrize("parent", ["tiny", "quick", "paper"])
+def test_a_copy_resolves_exactly_as_its_parent(parent):
+    clear_nb.register_preset("copy", parent)
+    clear_nb.register_preset("copy-of-copy", "copy")
+    origin = {"task": "walker-walk", "distraction": "grid"}
+    for name in ("copy", "copy-of-copy"):
+        assert resolve_preset(name).data == resolve_preset(parent).data
+        for method in METHODS.built_in:
+            settings = [resolve_settings(method, one, None, origin) for one in (name, parent)]
+            assert settings[0] == settings[1]
+        for agent in AGENTS.built_in:
+            assert resolve_transfer_settings(agent, name) == resolve_transfer_settings(
+                agent, parent
+            )
+
+
+def test_own_changes_go_over_a_methods_defaults_and_under_the_calls():
+    changes = {"training.updates": 7, "model.inverse_weight": 3}
+    clear_nb.register_preset("mine", settings=changes, transfer={"training.batch": 5})
+    assert resolve_settings("bc", "mine").training.updates == 7  # which has no inverse_weight
+    assert resolve_settings("clear", "mine").model.inverse_weight == 3
+    assert resolve_settings("clear-elbo", "mine").model.inverse_weight == 0
+    assert resolve_settings("bc", "mine", {"training.updates": 8}).training.updates == 8
+    assert resolve_transfer_settings("curl", "mine").training.batch == 5
+
+
+def test_mistakes_are_named():
+    clear_nb.register_preset("typo", settings={"training.update": 7})
+    with pytest.raises(UserError, match="preset 'typo' has no setting .*training.updates"):
+        resolve_settings("clear", "typo")
+    with pytest.raises(UserError, match="'paper' is a built-in preset"):
+        clear_nb.register_preset("paper")
+    with pytest.raises(UserError, match="descend from itself"):
+        clear_nb.register_preset("typo", "typo")
+    with pytest.raises(UserError, match="Unknown edition '99'"):
+        resolve_settings("clear", "quick@99")

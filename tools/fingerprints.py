@@ -1,0 +1,140 @@
+"""What each method, learner, online agent and world does from a fixed seed.
+
+`tests/test_revisions.py` compares these numbers with those in `tests/fingerprints.json`. Run as a
+script, this records the numbers of new revisions. It never changes one that is recorded.
+
+Everything runs under the first edition's defaults, so that only a change of code shows. The
+learners' data is made here, so that their numbers do not depend on a renderer.
+"""
+
+import json
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+import clear_nb
+from clear_nb.agents.online.base import OnlinePolicy
+from clear_nb.data.replay import Replay
+from clear_nb.data.windows import Spec
+from clear_nb.runs.catalogue import AGENTS, LEARNERS, METHODS
+from clear_nb.runs.transfer_settings import resolve_transfer_settings
+from clear_nb.training.online import _steady_update
+from clear_nb.worlds.distractions import REVISIONS, make_world
+from clear_nb.worlds.environment import DistractedEnv
+from clear_nb.worlds.suites import SUITES, open_simulator
+from clear_nb.worlds.tasks import TASKS, record
+
+FILE = Path(__file__).parents[1] / "tests/fingerprints.json"
+PRESET = "tiny@1"
+Numbers = dict[str, float]
+
+
+def episodes() -> list[clear_nb.Episode]:
+    """A bar that the first action pushes, over noise that is the same throughout an episode."""
+    rng = np.random.default_rng(0)
+    made = []
+    for _ in range(4):
+        actions = rng.uniform(-1, 1, (12, 2))
+        states = np.concatenate([[0], 0.3 * actions[:, 0].cumsum()])[:, None]
+        bar = np.exp(-8 * (np.linspace(-1, 1, 16) - states) ** 2)[:, None, :, None]
+        frames = 95 * bar + rng.uniform(0, 160, (1, 16, 16, 3))
+        made.append(clear_nb.Episode(frames.astype("u1"), actions, states[1:, 0], states=states))
+    return made
+
+
+def ends(curves: pd.DataFrame) -> Numbers:
+    """The first and the last value of each loss term."""
+    numbers = {}
+    for name in curves.columns.drop("update", errors="ignore"):
+        numbers[f"first {name}"], numbers[f"last {name}"] = curves[name].dropna().iloc[[0, -1]]
+    return numbers
+
+
+def spread(name: str, values: np.ndarray) -> Numbers:
+    return {f"mean {name}": np.abs(values).mean(), f"spread of {name}": values.std(0).mean()}
+
+
+def of_method(name: str, folder: Path) -> Numbers:
+    data = clear_nb.write_dataset(episodes(), folder / "data")
+    run = clear_nb.train(data, name, out=folder / "run", preset=PRESET, device="cpu", policy=False)
+    seen = data[0].states if run.model.observes == "states" else data[0].frames
+    return ends(run.curves()) | spread("features", run.encode(seen, data[0].actions))
+
+
+def of_learner(name: str, folder: Path) -> Numbers:
+    data = clear_nb.write_dataset(episodes(), folder / "data")
+    options = {"preset": PRESET, "device": "cpu", "settings": {"policy.algorithm": name}}
+    run = clear_nb.train(data, "state", out=folder / "run", **options)
+    policy = run.policy()
+    actions = np.array([policy.act(state) for state in data[0].states])
+    return ends(run.curves("policy")) | spread("actions", actions)
+
+
+def of_agent(name: str, folder: Path) -> Numbers:
+    replay = Replay(folder)
+    for episode in episodes():
+        replay.add(episode)
+    replay.recall(len(replay))
+    torch.manual_seed(0)
+    config = resolve_transfer_settings(name, PRESET).model
+    agent = AGENTS[name].kind(Spec(16, 16, [-1, -1], [1, 1]), config)
+    step = _steady_update(agent)
+    terms = [step(agent.sample_batch(replay, 3, 4), update) for update in range(4)]
+    policy = OnlinePolicy(agent, explore=True)
+    actions = np.array([policy.act(frame) for frame in episodes()[0].frames])
+    curves = pd.DataFrame([{key: one.item() for key, one in row.items()} for row in terms])
+    return ends(curves) | spread("actions", actions)
+
+
+def of_physics(folder: Path) -> Numbers:
+    numbers = {}
+    for task in TASKS:
+        simulator = open_simulator(task)
+        push = np.linspace(-0.5, 1, simulator.action_size)
+        played = record(simulator, lambda _, push=push: push, seed=0, steps=8)
+        numbers |= spread(f"{task} states", played.states) | {
+            f"{task} return": played.rewards.sum()
+        }
+    return numbers
+
+
+def of_distraction(name: str, folder: Path) -> Numbers:
+    """Mean colours of the quarters of a frame, which any renderer agrees on to a grey level."""
+    env = DistractedEnv(make_world("cheetah-run", name, 32))
+    env.reset(seed=0)
+    for _ in range(8):
+        frame, *_, info = env.step(np.linspace(-1, 1, 6))
+    quarters = frame.reshape(2, 16, 2, 16, 3).mean((1, 3)).ravel()
+    numbers = {f"colour {index}": value for index, value in enumerate(quarters)}
+    return numbers | {"distractor": 255 * np.abs(info.get("distractor", 0)).mean()}
+
+
+def subjects() -> dict[str, tuple[int, Callable[[Path], Numbers]]]:
+    """Each thing that has a revision: that revision, and how to take its fingerprint."""
+    found = {"suite dm_control": (SUITES["dm_control"].revision, of_physics)}
+    for name in sorted(METHODS.built_in):
+        found[f"method {name}"] = (METHODS[name][0].revision, partial(of_method, name))
+    for name in sorted(LEARNERS.built_in):
+        found[f"learner {name}"] = (LEARNERS[name].revision, partial(of_learner, name))
+    for name in sorted(AGENTS.built_in):
+        found[f"agent {name}"] = (AGENTS[name].kind.revision, partial(of_agent, name))
+    for name, revision in REVISIONS.items():
+        found[f"distraction {name}"] = (revision, partial(of_distraction, name))
+    return found
+
+
+if __name__ == "__main__":
+    recorded = json.loads(FILE.read_text()) if FILE.exists() else {}
+    for subject, (revision, take) in subjects().items():
+        if revision > recorded.get(subject, {"revision": 0})["revision"]:
+            with tempfile.TemporaryDirectory() as scratch:
+                numbers = {key: float(f"{one:.7g}") for key, one in take(Path(scratch)).items()}
+            recorded[subject] = {"revision": revision, "numbers": numbers}
+            print(f"Recorded revision {revision} of the {subject}.")
+    lines = [f"{json.dumps(key)}: {json.dumps(recorded[key])}" for key in sorted(recorded)]
+    FILE.write_text("{\n" + ",\n".join(lines) + "\n}\n")
