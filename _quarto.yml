@@ -101,6 +101,10 @@ website:
         contents:
           - nbs/course/10a_comparison.ipynb
           - nbs/course/10b_clear_plus.ipynb
+          - nbs/course/10c_control.ipynb
+          - nbs/course/10d_matting.ipynb
+          - nbs/course/10e_lens.ipynb
+          - nbs/course/10f_clear_lens.ipynb
       - section: "11. Disentangling"
         contents:
           - nbs/diswm/11a_video_model.ipynb

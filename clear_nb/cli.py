@@ -42,7 +42,7 @@ _Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
 _Jobs = Annotated[int | None, Option(min=1, help="Processes to use. Default: one for each core.")]
 _Videos = Annotated[Path | None, Option(help="A video, or a folder of videos or of frames.")]
 _Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
-_DISTRACTIONS = "clean, single-video, multi-video, grid, colors or colors-b."
+_DISTRACTIONS = "clean, single-video, multi-video, grid, colors, colors-b, camera or twin."
 
 
 def _pairs(texts: list[str] | None) -> dict[str, str]:

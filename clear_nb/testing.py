@@ -39,7 +39,9 @@ def _toy_episode(rng: np.random.Generator) -> Episode:
     states = np.array(places)[:, None]
     bar = np.exp(-8 * (np.linspace(-1, 1, 16) - states) ** 2)[:, None, :, None]
     frames = 95 * bar + rng.uniform(0, 160, (31, 16, 16, 3))
-    return Episode(frames.astype(np.uint8), actions, states[1:, 0], states=states)
+    masks = {"agent_mask": bar[..., 0] > 0.5, "distractor_mask": bar[..., 0] < 0.05}
+    masks = {name: mask.repeat(16, 1) for name, mask in masks.items()}
+    return Episode(frames.astype(np.uint8), actions, states[1:, 0], False, states, **masks)
 
 
 def _toy_data(folder: Path) -> Dataset:

@@ -31,7 +31,7 @@ def build(name, windows, **changes):
 
 
 def weights(run):
-    return list(run.model.state_dict().values()) + list(run.policy()._actor.state_dict().values())
+    return list(run.model.state_dict().values()) + list(run.policy().actor.state_dict().values())
 
 
 def same(one, other):
@@ -263,6 +263,6 @@ def test_random_convolutions_give_the_policy_other_views(data, tmp_path, monkeyp
     )
     settings = {"model.random_convolution": 1}
     run = clear_nb.train(data, preset="tiny", out=tmp_path, settings=settings)
-    plain = run.policy()._actor.standardise(torch.tensor(cached_features(run, data)))
+    plain = run.policy().actor.standardise(torch.tensor(cached_features(run, data)))
     drawn = torch.cat([batch.features for batch in batches])
     assert 0.1 < (drawn[:, None] == plain).all(-1).any(-1).float().mean() < 0.4  # one view in four

@@ -132,7 +132,7 @@ def test_the_policy_stage_sees_shifted_views_of_a_frozen_encoder(data, tmp_path,
         Transitions, "__call__", lambda self: batches.append(real(self)) or batches[-1]
     )
     run = clear_nb.train(data, "acro", preset="tiny", out=tmp_path)
-    plain = run.policy()._actor.standardise(torch.tensor(cached_features(run, data)))
+    plain = run.policy().actor.standardise(torch.tensor(cached_features(run, data)))
     drawn = torch.cat([batch.features for batch in batches])
     assert 0.1 < (torch.cdist(drawn, plain).amin(1) < 0.02).float().mean() < 0.5
     assert np.array_equal(run.encode(data[0].frames, data[0].actions), before)

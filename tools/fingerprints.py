@@ -43,7 +43,9 @@ def episodes() -> list[clear_nb.Episode]:
         states = np.concatenate([[0], 0.3 * actions[:, 0].cumsum()])[:, None]
         bar = np.exp(-8 * (np.linspace(-1, 1, 16) - states) ** 2)[:, None, :, None]
         frames = 95 * bar + rng.uniform(0, 160, (1, 16, 16, 3))
-        made.append(clear_nb.Episode(frames.astype("u1"), actions, states[1:, 0], states=states))
+        agent = bar[..., 0].repeat(16, 1) > 0.1
+        truth = {"states": states, "agent_mask": agent, "distractor_mask": ~agent}
+        made.append(clear_nb.Episode(frames.astype("u1"), actions, states[1:, 0], **truth))
     return made
 
 

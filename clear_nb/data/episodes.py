@@ -12,6 +12,7 @@ import numpy as np
 
 from .._base.arrays import Array
 from .._base.errors import UserError
+from ..worlds.distractions import without_distractor
 
 # %% ../../nbs/course/02b_episodes.ipynb #2f12b17c
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,11 @@ class Episode:
     agent_mask: Array | None = None  # (T+1, H, W) bool
     distractor_mask: Array | None = None  # (T+1, H, W) bool
     distractors: Array | None = None  # (T+1, K): the distractor's true state
+
+    @property
+    def masked_frames(self) -> Array:
+        """The frames, with the distractor's own pixels black."""
+        return without_distractor(self.frames, self.distractor_mask)
 
     def __post_init__(self) -> None:
         frames = checked_array("frames", self.frames, ("T+1", "H", "W", 3))

@@ -18,6 +18,7 @@ from .._base.files import PathLike, claim, read_manifest
 from .._base.moved import moved_names
 from .episodes import Episode
 from .writer import VERSION, Writer, check_column, read_index
+from ..worlds.distractions import without_distractor
 
 # %% ../../nbs/course/02c_store.ipynb #8e553256
 def map_column(path: Path, rows: int, layout: dict[str, Any]) -> Array:
@@ -71,6 +72,13 @@ class Dataset(Sequence[Episode]):
     def rows(self, episodes: Iterable[int]) -> Array:
         """The row numbers of all the frames of these episodes."""
         return np.concatenate([np.arange(self.starts[i], self.starts[i + 1]) for i in episodes])
+
+    def masked_frames(self, rows: Array) -> Array:
+        """The frames of these rows, with the distractor's own pixels black."""
+        frames = self.columns["frames"][rows]
+        packed = self.columns.get("distractor_mask")
+        mask = None if packed is None else np.unpackbits(packed[rows], -1, frames.shape[2])
+        return without_distractor(frames, mask)
 
     def some_rows(self, episodes: Iterable[int]) -> Array:
         """Evenly spaced `rows`, few enough for their features to fit in memory."""

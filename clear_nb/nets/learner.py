@@ -8,7 +8,7 @@ __all__ = ['Objective', 'Learner']
 # %% ../../nbs/course/04e_learner.ipynb #4ee483c2
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -40,6 +40,9 @@ class Learner(nn.Module, Generic[_Batch]):
     def objectives(self, batch: _Batch, update: int) -> Iterator[Objective]:
         """Yield the objectives of update number `update`, in the order that they are stepped."""
         raise NotImplementedError
+
+    def finish(self, batches: Any) -> None:
+        """Called after the last update, for whatever is solved in closed form."""
 
     def phase(self, update: int) -> Hashable:
         """Updates of one phase do the same operations. None, for no promise, is never compiled."""

@@ -15,6 +15,7 @@ from .._base.seeds import evaluation_seed
 from ..data.world_file import load_world
 from ..evaluation import rollouts
 from ..plots import animation, use_style
+from ..presets import is_for_tests
 from .pages import write_page
 from .run import _curves, separation_panels
 from ..runs.run import Run
@@ -33,7 +34,7 @@ def _race(runs: Mapping[str, Run]) -> bytes:
 _DEMO = """
 <p>cheetah-run in front of {{ background }}: {{ data | length }} episodes, preset
 <code>{{ run.preset }}</code>, seed {{ run.seed }}.
-{% if is_for_tests(run.preset) %}<b>This preset is for tests, and learns nothing.</b>{% endif %}
+{% if for_tests %}<b>This preset is for tests, and learns nothing.</b>{% endif %}
 
 <h2>What CLEAR separated</h2>
 {{ picture("gif", "separation", "Observation, reconstruction, agent, background and mask") }}
@@ -91,6 +92,7 @@ def write_demo_report(
         background=f"footage from {footage}" if footage else "camera moves over photographs",
         columns=_COLUMNS,
         metrics=metrics,
+        for_tests=is_for_tests(runs["clear"].preset),
         run=runs["clear"],
         data=data,
     )

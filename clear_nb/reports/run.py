@@ -16,9 +16,10 @@ from ..data.store import Dataset
 from ..data.world_file import WORLD_FILE
 from ..evaluation import rollouts
 from ..plots import animation, curve_figure, png_bytes, use_style
+from ..presets import is_for_tests
 from .pages import write_page
 from ..runs.run import STAGES, Run, Separation
-from ..runs.scoring import evaluate
+from ..runs.scoring import coordinate_scores, evaluate
 
 # %% ../../nbs/plumbing/reports/run.ipynb #91205df0
 def _panels(frames: Array, parts: Separation | None) -> dict[str, Array]:
@@ -44,6 +45,7 @@ def _curves(runs: Mapping[str, Run], stage: str) -> bytes:
 _MEASURES = {  # what each means, and the column of the data that it needs
     "return_mean": ("the policy's mean return, not normalised", None),
     "return_std": ("its deviation over episodes", None),
+    "return_sem": ("the standard error of that mean", None),
     "state_r2": ("how well a linear probe reads the true state; 1 is best", "states"),
     "state_mse": ("that probe's squared error", "states"),
     "distractor_r2": ("how well one reads the distractor; 0 is best", "distractors"),
@@ -62,7 +64,7 @@ def _why_not(name: str, run: Run, data: Dataset) -> str:
         return "the data has no simulator; import it with --task, or pass an env in Python"
     if name == "feature_shift":
         if run.model.observes != "frames":
-            return "the method sees no frames"
+            return "the method does not see the frames as they are"
         return "the world could not be drawn" if simulated else "the data has no simulator"
     if column not in data.columns:
         return f"the data has no {str(column).replace('_', ' ')}"
@@ -76,7 +78,7 @@ def _why_not(name: str, run: Run, data: Dataset) -> str:
 def left_out(run: Run, data: Dataset, metrics: Mapping[str, float]) -> dict[str, list[str]]:
     """For each reason, the measures that it rules out."""
     reasons: dict[str, list[str]] = {}
-    for name in (name for name in _MEASURES if name not in metrics):
+    for name in (name for name in _MEASURES if name not in metrics and name != "return_sem"):
         reasons.setdefault(_why_not(name, run, data), []).append(name)
     return reasons
 
@@ -85,7 +87,7 @@ _RUN = """
 <p>Method <code>{{ run.method }}</code>, preset <code>{{ run.preset }}</code>, seed {{ run.seed }}.
 The data ({{ about }}) has {{ data | length }} episodes and
 {{ "{:,}".format(data.lengths.sum()) }} transitions.
-{% if is_for_tests(run.preset) %}<b>This preset is for tests, and learns nothing.</b>{% endif %}
+{% if for_tests %}<b>This preset is for tests, and learns nothing.</b>{% endif %}
 {% if "rewards" not in data.columns and run.has_policy %}It has no rewards, so the policy only
 clones its actions.{% endif %}
 
@@ -110,6 +112,9 @@ It was never shown a true mask.
 episodes{{ " in your own environment" if own_env }}.{% endif %}
 Probes and masks are scored on {{ data.held_out | length }} held-out episode(s).</small>
 {% else %}<p>None could be taken.{% endif %}
+{% if coordinates %}<p>The probe's R² for each coordinate of the state, in order:
+{% for value in coordinates %}{{ "–" if value is none else "%.2f" % value }}
+{{- "." if loop.last else ", " }}{% endfor %} One of them can decide the return.{% endif %}
 {% if left_out %}<h3>Left out</h3>
 <ul>{% for reason, names in left_out.items() %}
 <li>{% for name in names %}<code>{{ name }}</code>{{ ":" if loop.last else "," }} {% endfor %}
@@ -152,6 +157,8 @@ def write_report(
         measures=_MEASURES,
         metrics=metrics,
         shown=shown,
+        for_tests=is_for_tests(run.preset),
+        coordinates=coordinate_scores(run),
         data=dataset,
         run=run,
     )

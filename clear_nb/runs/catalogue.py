@@ -23,6 +23,7 @@ from ..methods.acro import Acro
 from ..methods.base import Method
 from ..methods.bc import Cloning
 from ..methods.clear import Clear
+from ..methods.clear_lens import ClearLens, TrueMask
 from ..methods.clear_plus import ClearPlus
 from ..methods.controls import Blind, TrueState
 from ..methods.denoised_mdp import DenoisedMdp
@@ -45,6 +46,7 @@ METHODS: Registry[tuple[type[Method], Mapping[str, Any]]] = Registry(
         "clear-elbo": (Clear, {"model.inverse_weight": 0}),
         "clear-invdyn": (Clear, {"model.elbo_weight": 0}),
         "clear-plus": (ClearPlus, {}),
+        "clear-lens": (ClearLens, {}),
         "rssm": (SingleLatent, {}),
         "slac": (Slac, {}),
         "tia": (Tia, {}),
@@ -59,6 +61,7 @@ METHODS: Registry[tuple[type[Method], Mapping[str, Any]]] = Registry(
         "dinov2": (Dino, {}),
         "bc": (Cloning, {}),
         "blind": (Blind, {}),
+        "true-mask": (TrueMask, {}),
         "state": (TrueState, {}),
     },
 )

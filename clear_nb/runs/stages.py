@@ -87,7 +87,7 @@ def drop_orphans(folder: Path) -> None:
     stale = ["policy.safetensors", "policy.csv", "policy.png"]
     stale += [path.name for path in folder.iterdir() if _METRICS.fullmatch(path.name)]
     if not (folder / "representation.safetensors").exists():
-        stale += ["representation.csv", "representation.png", *_FEATURES]
+        stale += ["representation.csv", "representation.png", "probes.json", *_FEATURES]
     elif (folder / "policy.safetensors").exists() or not (folder / "policy.csv").exists():
         return
     for name in stale:

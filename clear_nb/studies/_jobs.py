@@ -29,7 +29,7 @@ from ..data.store import Dataset
 from ..presets import PRESETS, lineage
 from ..runs.catalogue import AGENTS, LEARNERS, METHODS, method_class
 from ..runs.run import Run
-from ..runs.scoring import evaluate, result_row
+from ..runs.scoring import coordinate_scores, evaluate, result_row
 from ..runs.sections import flat
 from ..runs.stages import depends_on
 from ..runs.train import cached_features, train
@@ -160,6 +160,8 @@ class Job:
         run = _for_testing(self._train())
         row = result_row(run) | cell.columns
         del row["footage"]
+        each = ("nan" if one is None else f"{one:.3f}" for one in coordinate_scores(run))
+        row["state_r2_each"] = " ".join(each)
         if cell.method == "state":  # it serves every distraction
             row.pop("distractor_r2", None)
         add_row(self.results, row)

@@ -26,7 +26,7 @@ from ..runs.settings import Settings, resolve_settings
 from ..runs.transfer_settings import TransferSettings, resolve_transfer_settings
 from ..worlds.behaviour import load_behaviour
 from ..worlds.clips import training_sources
-from ..worlds.distractions import REVISIONS
+from ..worlds.distractions import REVISIONS, WITH_VIDEO
 from ..worlds.suites import SUITES, split_task
 
 # %% ../../nbs/plumbing/studies/cells.ipynb #a3f8fe7e
@@ -84,7 +84,7 @@ class Recipe:
             return {"source": self.source, "task": self.task}
         values = scale | DATA_DEFAULTS | from_text(self.options)
         values |= {"task": self.task, "distraction": self.distraction}
-        if self.distraction.endswith("video") and "footage" not in values:
+        if self.distraction in WITH_VIDEO and "footage" not in values:
             count = 1 if self.distraction == "single-video" else values.setdefault("clips", 4)
             values["pictures"] = training_sources(count)
         if self.distraction == "any":

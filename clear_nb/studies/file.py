@@ -29,7 +29,7 @@ from .._base.hashing import short_hash
 from ..presets import in_edition
 from ..runs.catalogue import AGENTS, METHODS
 from .cells import DATA_DEFAULTS, Cell, Recipe, as_text, resolve
-from ..worlds.distractions import REVISIONS, make_world
+from ..worlds.distractions import REVISIONS, WITH_VIDEO, make_world
 from ..worlds.footage import footage_sources
 from ..worlds.suites import open_simulator
 from ..worlds.tasks import TASKS
@@ -250,7 +250,7 @@ def _recipes(grid: _Grid, task: str) -> Iterator[Recipe]:
     given = {key: value for key, value in given.items() if value != DATA_DEFAULTS.get(key)}
     for distraction in grid.distractions:
         require_choice("distraction", distraction, REVISIONS)
-        videos = Path(grid.videos) if grid.videos and distraction.endswith("video") else None
+        videos = Path(grid.videos) if grid.videos and distraction in WITH_VIDEO else None
         options = given | ({"footage": _footage(videos)} if videos else {})
         for clips in grid.clips if grid.clips and distraction == "multi-video" else [None]:
             usual = clips is None or (clips == 4 and not videos)
@@ -282,8 +282,8 @@ def _cell(grid: _Grid, data: Recipe, name: str, variants: Mapping[str, Any]) -> 
 def _expand(grid: _Grid, variants: Mapping[str, Any]) -> Iterator[Cell]:
     if grid.clips and "multi-video" not in grid.distractions:
         raise UserError("clips applies to multi-video, and a grid with clips does not have it.")
-    if grid.videos and not any(name.endswith("video") for name in grid.distractions):
-        raise UserError("videos applies to single-video and multi-video. A grid has neither.")
+    if grid.videos and not any(name in WITH_VIDEO for name in grid.distractions):
+        raise UserError("videos applies to distractions with video, and a grid has none.")
     if grid.unseen and not grid.policy:
         raise UserError("unseen tests the policy, so it cannot go with policy = false.")
     if grid.size:

@@ -21,7 +21,16 @@ from .._base.errors import UserError
 from .._base.files import PathLike
 from .cells import Cell, Recipe, from_text
 from .file import read_study
-from .rows import COLUMNS, IDENTITY, NUMBERS, ONLINE, Row, key_of, points, read_rows
+from clear_nb.studies.rows import (
+    COLUMNS,
+    IDENTITY,
+    NUMBERS,
+    OPTIONAL,
+    Row,
+    key_of,
+    points,
+    read_rows,
+)
 
 # %% ../../nbs/plumbing/studies/results.ipynb #9566423d
 def _cell_of(row: Row, edition: int | None = None) -> Cell:
@@ -101,9 +110,12 @@ def _ceilings(rows: Sequence[Row]) -> dict[tuple[Recipe, Any], list[float]]:
 
 def _table(lines: Sequence[Row], rows: Sequence[Row]) -> pd.DataFrame:
     """`lines`, with scores by the `state` runs among `rows`."""
-    table = pd.DataFrame(lines, columns=[*COLUMNS[1:], *ONLINE, "curve", "status", "differs"])
-    table = table.astype(dict.fromkeys((*NUMBERS, *ONLINE), float))
+    names = [*COLUMNS[1:], *OPTIONAL, "curve", "state_r2_each", "status", "differs"]
+    table = pd.DataFrame(lines, columns=names)
+    table = table.astype(dict.fromkeys((*NUMBERS, *OPTIONAL), float))
     table["curve"] = pd.Series([points(line.get("curve", "")) for line in lines], dtype=object)
+    each = [list(map(float, line.get("state_r2_each", "").split())) for line in lines]
+    table["state_r2_each"] = pd.Series(each, dtype=object)
     table["clips"] = pd.to_numeric(table["clips"], errors="coerce").astype("Int64")
     ceilings = _ceilings(rows)
     divisors = [ceilings.get(_contest(line), []) for line in lines]
@@ -143,7 +155,9 @@ def _line(row: Row, stale: bool) -> Row:
     line = row | {"status": "stale", "differs": differs}
     if stale:
         return line | {"variant": f"{row['variant']} ({differs})", "preset": _own_edition(row)}
-    return line | dict.fromkeys((*NUMBERS, *ONLINE), math.nan) | {"curve": ""}
+    return (
+        line | dict.fromkeys((*NUMBERS, *OPTIONAL), math.nan) | {"curve": "", "state_r2_each": ""}
+    )
 
 
 def load_results(

@@ -70,6 +70,8 @@ def fit(
         if done % length == 0 or done == total:
             row = summarise(stretch, done)
             stretch = []
+            if done == total:
+                learner.finish(batches)
             bar.set_postfix({name: row[name] for name in list(row)[1:3]}, refresh=False)
             state["curves"].append(row)
             state["update"] = done

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image
+from scipy.spatial.transform import Rotation
 
 from .._base.arrays import Array
 from .opengl import no_opengl
@@ -65,6 +66,7 @@ class Camera:
             self._colours.scene.flags[flag] = on
             self._shapes.scene.flags[flag] = name not in effects
         self._moves = np.zeros(0, np.uint8)
+        self.view: Array | None = None  # azimuth, elevation and roll in radians, and distance
 
     def renderer(self) -> str:
         """OpenGL's own name for what draws the frames."""
@@ -81,8 +83,9 @@ class Camera:
             model.geom_rgba[model.geom_type == 0, 3] = 0  # type 0 is a plane
 
     @property
-    def materials(self) -> int:
-        return int(self.simulator.physics.model.nmat)
+    def colours(self) -> Array:
+        """The RGB colour of each material."""
+        return np.array(self.simulator.physics.model.mat_rgba[:, :3])
 
     def paint(self, colours: Array) -> Array:
         """Give each material an RGB colour. Returns those of the materials that are in use."""
@@ -91,12 +94,26 @@ class Camera:
         in_use = np.setdiff1d(model.geom_matid, -1)
         return np.asarray(model.mat_rgba[in_use, :3])
 
+    def _orbit(self, azimuth: float, elevation: float, roll: float, distance: float) -> None:
+        """Swing round the point that the camera looks at. `distance` is relative to its own."""
+        data = self.simulator.physics.data
+        axes = data.cam_xmat[0].reshape(3, 3)  # its columns point right, up and backwards
+        depth = (data.cam_xpos[0] - data.subtree_com[0]) @ axes[:, 2]
+        target = data.cam_xpos[0] - depth * axes[:, 2]
+        around = Rotation.from_euler("z", azimuth).as_matrix()
+        own = Rotation.from_euler("XZ", [-elevation, roll]).as_matrix()
+        turned = around @ axes @ own
+        data.cam_xmat[0] = turned.ravel()
+        data.cam_xpos[0] = target + distance * depth * turned[:, 2]
+
     def shoot(self, pose: Array) -> Shot:
         """Draw `pose`."""
         physics = self.simulator.physics
         scene = self._shapes.scene
         physics.data.qpos[:] = pose
         self._mujoco.mj_fwdPosition(physics.model.ptr, physics.data.ptr)
+        if self.view is not None:
+            self._orbit(*self.view)
         colour = self._colours.render()
         codes = self._shapes.render()
         shape = codes[..., 0]  # 0 for sky, else 1 + the shape's number

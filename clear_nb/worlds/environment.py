@@ -9,7 +9,7 @@ __all__ = ['Environment', 'DistractedEnv']
 from typing import Any, Protocol
 
 from .._base.arrays import Array
-from .distractions import World
+from .distractions import World, without_distractor
 from .suites import open_simulator
 
 # %% ../../nbs/course/01e_environment.ipynb #8c634b2c
@@ -21,11 +21,12 @@ class Environment(Protocol):
 
 # %% ../../nbs/course/01e_environment.ipynb #a0bb8bae
 class DistractedEnv:
-    """A world to act in. Observations are its frames, or with `observes="states"` its states."""
+    """A world to act in. It `observes` its `frames`, its `masked_frames` or its `states`."""
 
     def __init__(self, world: World, steps: int = 500, observes: str = "frames") -> None:
         self._simulator = open_simulator(world.task)
         self._renderer = None if observes == "states" else world.open_renderer()
+        self._masked = observes == "masked_frames"
         self._limit = steps
 
     def _observe(self, state: Array) -> tuple[Array, dict[str, Any]]:
@@ -36,6 +37,8 @@ class DistractedEnv:
         for name in ("agent_mask", "distractor_mask", "distractor"):
             if getattr(frame, name) is not None:
                 info[name] = getattr(frame, name)
+        if self._masked:
+            return without_distractor(frame.pixels, frame.distractor_mask), info
         return frame.pixels, info
 
     def reset(self, *, seed: int) -> tuple[Array, dict[str, Any]]:
