@@ -166,6 +166,7 @@ website:
               - nbs/plumbing/base/progress.ipynb
               - nbs/plumbing/base/registry.ipynb
               - nbs/plumbing/base/seeds.ipynb
+              - nbs/plumbing/base/tensor_files.ipynb
               - nbs/plumbing/base/workers.ipynb
           - nbs/plumbing/presets.ipynb
           - section: worlds
@@ -173,6 +174,7 @@ website:
               - nbs/plumbing/worlds/footage.ipynb
               - nbs/plumbing/worlds/opengl.ipynb
               - nbs/plumbing/worlds/patterns.ipynb
+              - nbs/plumbing/worlds/pictures.ipynb
               - nbs/plumbing/worlds/suites.ipynb
           - nbs/plumbing/plots.ipynb
           - section: data
@@ -185,9 +187,11 @@ website:
               - nbs/plumbing/data/foreign/arrays.ipynb
               - nbs/plumbing/data/foreign/columns.ipynb
               - nbs/plumbing/data/foreign/conversion.ipynb
+              - nbs/plumbing/data/foreign/encoded.ipynb
               - nbs/plumbing/data/foreign/fields.ipynb
               - nbs/plumbing/data/foreign/importing.ipynb
               - nbs/plumbing/data/foreign/lerobot.ipynb
+              - nbs/plumbing/data/foreign/likeness.ipynb
               - nbs/plumbing/data/foreign/minari.ipynb
               - nbs/plumbing/data/foreign/pixels.ipynb
           - section: agents
@@ -200,6 +204,7 @@ website:
             contents:
               - nbs/plumbing/runs/catalogue.ipynb
               - nbs/plumbing/runs/exporting.ipynb
+              - nbs/plumbing/runs/limits.ipynb
               - nbs/plumbing/runs/provenance.ipynb
               - nbs/plumbing/runs/request.ipynb
               - nbs/plumbing/runs/resuming.ipynb
@@ -213,8 +218,10 @@ website:
           - section: studies
             contents:
               - nbs/plumbing/studies/cells.ipynb
+              - nbs/plumbing/studies/checks.ipynb
               - nbs/plumbing/studies/file.ipynb
               - nbs/plumbing/studies/jobs.ipynb
+              - nbs/plumbing/studies/old_footage.ipynb
               - nbs/plumbing/studies/results.ipynb
               - nbs/plumbing/studies/rows.ipynb
               - nbs/plumbing/studies/slurm.ipynb

@@ -103,6 +103,8 @@ def _describe(data: "Dataset") -> None:
     origin = data.origin
     named = ("source", "camera", "task", "distraction", "quality", "seed")
     _show({key: origin[key] for key in named if key in origin})
+    if origin.get("old_floor"):
+        _show({"look": "older MuJoCo"})
     if origin.get("clips"):
         source = "of footage" if origin["footage"] else "camera move(s) over still pictures"
         _show({"clips": f"{len(origin['clips'])} {source}"})
@@ -179,7 +181,9 @@ def _info(
 
     choices = Choices(camera, alignment, done, size, pixel_range, _pairs(key))
     if (data / "dataset.json").exists() and choices == Choices():
-        _describe(Dataset(data))
+        dataset = Dataset(data)
+        dataset.verify()
+        _describe(dataset)
     else:
         source, episodes = read_episodes(data, choices)
         _show({"source": source})
@@ -199,12 +203,15 @@ def _import(
     task: Annotated[str | None, Option(help="The dm_control task to test policies in.")] = None,
     distraction: Annotated[str | None, Option(help="That task's. Default: clean.")] = None,
     videos: _Videos = None,
+    look: Annotated[
+        str | None, Option(help="MuJoCo's current or older floor. Default: that of the data.")
+    ] = None,
 ) -> None:
     """Convert a foreign dataset."""
     from clear_nb.data.foreign.importing import import_dataset
 
     options: dict[str, Any] = {"camera": camera, "alignment": alignment, "done": done}
-    options |= {"size": size, "pixel_range": pixel_range, "keys": _pairs(key)}
+    options |= {"size": size, "pixel_range": pixel_range, "keys": _pairs(key), "look": look}
     _describe(
         import_dataset(path, out, task=task, distraction=distraction, videos=videos, **options)
     )

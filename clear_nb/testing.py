@@ -6,6 +6,7 @@
 __all__ = ['check_method']
 
 # %% ../nbs/plumbing/testing.ipynb #cca260c2
+import math
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
@@ -115,16 +116,40 @@ def _seeded(trial: _Trial) -> None:
     _require(not _same(first, trial.trained(seed=1)), "Two seeds gave the same model.")
 
 
+def _weights_after(trial: _Trial, networks: str, name: str, stops: list[int]) -> list[torch.Tensor]:
+    """Call `train` once for each of `stops`, and interrupt it just after that update is saved."""
+    out = trial.folder / f"{networks}-{name}"
+    options: dict[str, Any] = {"out": out, "preset": "tiny", "device": "cpu", "policy": False}
+    real_save = checkpoints.Checkpoint.save
+
+    def save(
+        self: checkpoints.Checkpoint, progress: Any, when: str, finished: bool = False
+    ) -> None:
+        real_save(self, progress, when, finished)
+        if progress["update"] in stops:
+            raise InterruptedError
+
+    with (
+        patch.object(checkpoints, "SECONDS_BETWEEN_SAVES", 0),
+        patch.object(checkpoints.Checkpoint, "save", save),
+    ):
+        for _ in stops:
+            with suppress(InterruptedError):
+                train(trial.data, trial.name, settings={"model.networks": networks}, **options)
+    return list(checkpoints.load_tree(out / "representation.safetensors")["weights"].values())
+
+
 def _resumes(trial: _Trial) -> None:
-    path = trial.folder / "resumed.safetensors"
-    schedule = trial.settings.training
-    model = trial.build()
-    draw = trial.batches(model)
-    with patch.object(checkpoints, "SECONDS_BETWEEN_SAVES", 0), suppress(StopIteration):
-        loop.fit(model, (draw() for _ in range(3)).__next__, schedule, checkpoint=path)
-    model = trial.build()
-    loop.fit(model, trial.batches(model), schedule, checkpoint=path)
-    _require(_same(model, trial.trained()), "A resumed run differs. Keep all state in buffers.")
+    last = trial.settings.training.updates
+    for networks in ("patch", "conv"):
+        whole = _weights_after(trial, networks, "whole", [last])
+        resumed = _weights_after(
+            trial, networks, "resumed", [math.ceil(last / 100) * min(3, last - 1), last]
+        )
+        _require(
+            all(map(torch.equal, whole, resumed)),
+            "A resumed run differs. Keep all state in buffers.",
+        )
 
 
 def _learns(trial: _Trial) -> None:

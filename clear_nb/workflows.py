@@ -18,7 +18,7 @@ from .reports.transfer import write_transfer_report
 from .runs.transfer import Transfer, train_transfer
 from .studies.results import study_table
 from .studies.rows import read_rows
-from .studies.slurm import require_slurm
+from .studies.slurm import require_slurm, sbatch_options
 from .studies.study import carry_out, plan_study
 from .training.loop import choose_device
 
@@ -60,8 +60,9 @@ def run_study(
         raise UserError("jobs must be at least 1.")
     out = Path(out).resolve()
     table = Path(results or out / "results.csv").resolve()
-    where = choose_device(device if slurm is None and not dry_run else "auto")
-    plan = plan_study(file, out, table, where)
+    if slurm is not None:
+        sbatch_options(slurm, device, data=False)  # refuses a bad one
+    plan = plan_study(file, out, table, choose_device(device) if slurm is None else None, dry_run)
     paper = read_paper(plan.study.paper)
     if dry_run:
         return

@@ -7,7 +7,7 @@ from PIL import Image
 
 import clear_nb
 from clear_nb import UserError
-from clear_nb.runs.scoring import _unseen_world
+from clear_nb.runs.scoring import unseen_world
 from clear_nb.worlds.clips import load_clips
 from clear_nb.worlds.distractions import make_world
 
@@ -62,9 +62,9 @@ def test_unseen_footage_leaves_out_what_was_trained_on(tmp_path):
     for shade in (40, 80):
         write_video(tmp_path / f"{shade}.mp4", [shade])
     home = make_world("cheetah-run", "single-video", 16, tmp_path)
-    assert [shades(clip) for clip in _unseen_world(home, tmp_path).clips] == [[80]]
+    assert [shades(clip) for clip in unseen_world(home, tmp_path).clips] == [[80]]
     with pytest.raises(UserError, match="every clip"):
-        _unseen_world(home, tmp_path / "40.mp4")
+        unseen_world(home, tmp_path / "40.mp4")
 
 
 def test_a_long_video_is_cut(tmp_path):

@@ -14,11 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+from safetensors.torch import load, save
 
 from .errors import UserError
 from .files import require_version, write_atomically
+from .tensor_files import read_tensors
 
 # %% ../../nbs/plumbing/base/checkpoints.ipynb #d67ecb6c
 _VERSION = "1"
@@ -49,21 +49,15 @@ def load_tree(path: Path) -> Any:
         if isinstance(node, list):
             return [unpack(value) for value in node]
         if isinstance(node, dict) and "tensor" in node:
-            return file.get_tensor(node["tensor"]).clone()
+            return tensors[node["tensor"]].clone()
         if isinstance(node, dict):
             return {key: unpack(value) for key, value in node["dict"]}
         return node
 
-    try:
-        with safe_open(path, "pt") as file:
-            header = file.metadata() or {}
-            require_version(path, header.get("version"), _VERSION)
-            return unpack(json.loads(header["tree"]))
-    except (OSError, SafetensorError) as error:
-        raise UserError(
-            f"Cannot read {path}: {error}. Copy it again, or delete it and repeat the command "
-            "that made it."
-        ) from error
+    advice = "Copy it again, or delete it and repeat the command that made it."
+    tensors, header = read_tensors(path, load, advice)
+    require_version(path, header.get("version"), _VERSION)
+    return unpack(json.loads(header["tree"]))
 
 # %% ../../nbs/plumbing/base/checkpoints.ipynb #a517d720
 SECONDS_BETWEEN_SAVES = 20

@@ -17,7 +17,7 @@ from .._base.errors import UserError
 from .._base.files import PathLike, claim, read_manifest
 from .._base.moved import moved_names
 from .episodes import Episode
-from .writer import VERSION, Writer, check_column, read_index
+from .writer import VERSION, Writer, check_column, episode_hash, read_index
 from ..worlds.distractions import without_distractor
 
 # %% ../../nbs/course/02c_store.ipynb #8e553256
@@ -46,6 +46,7 @@ class Dataset(Sequence[Episode]):
             name: map_column(self.path / f"{name}.bin", self.starts[-1], layout)
             for name, layout in self._index["columns"].items()
         }
+        self._verified = False
         count = len(self.lengths)
         self.held_out = list(range(9, count, 10)) or ([count - 1] if count > 1 else [])
         self.training = sorted(set(range(count)) - set(self.held_out))
@@ -90,6 +91,21 @@ class Dataset(Sequence[Episode]):
         if "rewards" not in self.columns:
             raise UserError(f"{self.path} has no rewards.")
         return np.add.reduceat(self.columns["rewards"], self.starts[:-1], dtype=float)
+
+    def verify(self) -> None:
+        """Refuse data that is not what was written. It reads every byte, once."""
+        if self._verified:
+            return
+        hashes = self._index.get("hashes", [])
+        for index in range(len(self)):
+            rows = slice(self.starts[index], self.starts[index + 1])
+            columns = {name: column[rows] for name, column in self.columns.items()}
+            if [episode_hash(columns, self.terminated[index])] != hashes[index : index + 1]:
+                raise UserError(
+                    f"Episode {index} in {self.path} is not what was written there: a .bin file "
+                    "is half copied, or it or index.json has been changed. Copy them again."
+                )
+        self._verified = True
 
     def __repr__(self) -> str:
         return f"Dataset({len(self)} episodes, {self.lengths.sum():,} transitions)"

@@ -14,12 +14,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load, save
 
 from .._base.arrays import Array
-from .._base.errors import UserError
 from .._base.files import require_version, write_atomically
+from .._base.tensor_files import read_tensors
 from ..worlds.distractions import World
 from ..worlds.opengl import choose_backend
 
@@ -31,7 +30,7 @@ _VERSION = "1"
 def describe_world(world: World) -> dict[str, Any]:
     """The world as plain values, with a hash for each clip."""
     clips = [hashlib.sha256(clip.tobytes()).hexdigest()[:16] for clip in world.clips]
-    return {
+    return ({"old_floor": True} if world.old_floor else {}) | {
         "task": world.task,
         "distraction": world.distraction,
         "size": world.size,
@@ -58,18 +57,13 @@ def save_world(world: World, folder: Path) -> None:
 def load_world(folder: Path, compare: bool = False) -> World:
     """Read the stored world. With `compare`, warn if this machine draws it differently."""
     path = folder / WORLD_FILE
-    try:
-        with safe_open(path, "np") as file:
-            notes = file.metadata() or {}
-            require_version(path, notes.get("version"), _VERSION)
-            named = json.loads(notes["world"])
-            stored = file.get_tensor("reference")
-            clips = [file.get_tensor(f"clip.{index}") for index in range(len(named["clips"]))]
-    except (OSError, SafetensorError) as error:
-        raise UserError(f"Cannot read {path}: {error}. Copy it again.") from error
-    world = World(
-        named["task"], named["distraction"], named["size"], clips, named.get("full_quality", False)
-    )
+    arrays, notes = read_tensors(path, load)
+    require_version(path, notes.get("version"), _VERSION)
+    named = json.loads(notes["world"])
+    stored = arrays["reference"]
+    clips = [arrays[f"clip.{index}"] for index in range(len(named["clips"]))]
+    look = {name: named.get(name, False) for name in ("full_quality", "old_floor")}
+    world = World(named["task"], named["distraction"], named["size"], clips, **look)
     if compare:
         frame, renderer = _reference(world)
         changed = (np.abs(frame.astype(int) - stored).max(-1) > 8).mean()

@@ -141,7 +141,7 @@ class ClearLens(Method):
         self.register_buffer("centre", torch.zeros(size))
         self.register_buffer("directions", torch.randn(size, config.components) / size**0.5)
         self.cuts = False  # a copy of `has_background` that an exported program can branch on
-        self.register_load_state_dict_post_hook(_copy_flag)
+        self.register_load_state_dict_post_hook(_copy_flag)  # type: ignore[no-untyped-call]
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:

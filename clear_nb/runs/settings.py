@@ -4,12 +4,13 @@
 
 # %% auto #0
 __all__ = ['TrainingConfig', 'PolicySchedule', 'PolicyConfig', 'EvaluationConfig', 'Settings', 'run_sections', 'build_settings',
-           'resolve_settings']
+           'every_key_of', 'resolve_settings']
 
 # %% ../../nbs/plumbing/runs/settings.ipynb #284d122f
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, make_dataclass
 from functools import cache
+from itertools import product
 from typing import Annotated, Any
 
 from pydantic import Field, PositiveInt
@@ -114,11 +115,11 @@ def build_settings(method: str, stored: Mapping[str, Any]) -> Settings:
     return Settings(**build_sections(sections, {**legacy_of(sections), **stored}))
 
 # %% ../../nbs/plumbing/runs/settings.ipynb #8885e300
-def _every_key() -> list[str]:
-    keys = [key for name in METHODS for key in keys_of(run_sections(name, {}))]
-    for name in LEARNERS:
-        keys += keys_of(run_sections("clear", {"policy.algorithm": name}))
-    return list(dict.fromkeys(keys))
+def every_key_of(*methods: str) -> list[str]:
+    """The keys that these methods have, with any of the learners."""
+    pairs = product(methods, LEARNERS)
+    sections = [run_sections(method, {"policy.algorithm": learner}) for method, learner in pairs]
+    return list(dict.fromkeys(key for one in sections for key in keys_of(one)))
 
 
 def resolve_settings(
@@ -138,7 +139,7 @@ def resolve_settings(
                 f"{method!r} has no policy stage. Set training.* or model.*, not {key}."
             )
     if chosen.above.settings:
-        require_keys(f"The preset {preset!r}", chosen.above.settings, _every_key())
+        require_keys(f"The preset {preset!r}", chosen.above.settings, every_key_of(*METHODS))
 
     weights = _weights(chosen.below.table_10, origin or {})
     values = {**chosen.below.settings, **weights, **defaults, **chosen.above.settings, **given}

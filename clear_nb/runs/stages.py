@@ -25,8 +25,11 @@ def free_sections(folder: Path) -> tuple[str, ...]:
     """The beginnings of the keys that a run's folder does not depend on yet."""
     metrics = folder / "metrics.json"
     tested = metrics.exists() and "return_mean" in read_json(metrics)
-    free = {"policy.": not (folder / "policy.safetensors").exists(), "evaluation.": not tested}
-    return tuple(section for section, is_free in free.items() if is_free)
+    if not (folder / "representation.safetensors").exists():
+        return ("model.", "training.", "policy.", "evaluation.")
+    if not (folder / "policy.safetensors").exists() and not tested:
+        return ("policy.", "evaluation.")
+    return () if tested else ("evaluation.",)
 
 
 def depends_on(request: Mapping[str, Any], stage: str) -> dict[str, Any]:

@@ -36,6 +36,7 @@ from ..methods.base import Method, ModelConfig
 from ..plots import curve_figure, png_bytes
 from ._request import continued_request, new_request
 from .catalogue import method_class
+from .limits import out_of_memory_is_explained, require_fit
 from .provenance import write_provenance
 from .run import VERSION, Run
 from .sections import flat
@@ -115,6 +116,7 @@ def build_model(method: str, spec: Spec, config: ModelConfig, device: torch.devi
     return model
 
 # %% ../../nbs/course/06d_pipeline.ipynb #ed87ca79
+@out_of_memory_is_explained()
 def train(
     data: Dataset | PathLike,
     method: str = "clear",
@@ -142,8 +144,13 @@ def train(
         request = continued_request(Run(out, "cpu"), request)
 
     chosen = build_settings(method, flat(request["settings"]))
+    spec = Spec(**request["spec"])
+    require_fit(method, chosen, spec, where)
+    last_stage = "policy" if policy and not method_class(method).acts else "representation"
+    if not (stored and Run(out, "cpu").finished_stage(last_stage)):
+        data.verify()
     torch.manual_seed(seed)
-    model = build_model(method, Spec.of(data), chosen.model, where)
+    model = build_model(method, spec, chosen.model, where)
     batches: Callable[[], Any] = list  # a method with nothing to train needs none
     if any(model.groups().values()):
         batches = model.batches(data, chosen.training.batch, chosen.training.window, where)

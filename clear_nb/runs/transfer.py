@@ -26,6 +26,7 @@ from clear_nb._base.files import (
     read_manifest,
     stored_request,
     write_json,
+    write_manifest,
 )
 from .._base.hashing import short_hash
 from .._base.legacy import identity
@@ -35,9 +36,10 @@ from ..agents.policy import Policy
 from ..data.replay import Replay
 from ..data.store import Dataset
 from ..data.windows import Spec, Windows
-from ..data.writer import VERSION
+from ..data.writer import VERSION, read_index
 from ..presets import split_edition
 from .catalogue import AGENTS
+from .limits import out_of_memory_is_explained, require_transfer_fit
 from .provenance import current_commit, hardware_name
 from .resuming import require_same_work, settle
 from .sections import flat
@@ -174,6 +176,7 @@ def _hand_on(source_run: Transfer, agent: OnlineAgent, run: Transfer) -> None:
     agent.inherit(video_model, source_run._saved["weights"])
 
 # %% ../../nbs/plumbing/runs/transfer.ipynb #5cc6078e
+@out_of_memory_is_explained()
 def train_transfer(
     source: str,
     target: str,
@@ -198,7 +201,13 @@ def train_transfer(
         require_same_work(out, "transfer", {k: stored[k] for k in request}, request)
         old = flat(asdict(Transfer(out, "cpu").settings))
         asked = {*(settings or {}), *stored.get("changes", [])}
-        settled = settle(out, "transfer", old, flat(asdict(chosen)), asked)
+        stored_episodes = len(read_index(out / "replay").get("lengths", []))
+        learned = any((out / f"{name}.safetensors").exists() for name in ("agent", "video"))
+        learned |= stored_episodes > old["training.random_episodes"]
+        sizes = ("model.", "training.batch", "training.window")  # random episodes ignore these
+        settled = settle(
+            out, "transfer", old, flat(asdict(chosen)), asked, () if learned else sizes
+        )
         chosen = build_transfer_settings(method, settled)
 
     open_simulator(source)  # refuses an unknown task before anything is written
@@ -206,6 +215,7 @@ def train_transfer(
     size = chosen.training.size
     actions = env.simulator.action_size
     spec = Spec(size, size, [-1.0] * actions, [1.0] * actions)
+    require_transfer_fit(method, chosen, spec, where)
     request |= {"settings": asdict(chosen), "changes": sorted(settings or {}), "spec": asdict(spec)}
     request["revisions"] = {"method": AGENTS[method].kind.revision}
     origin = {"source": "transfer", "task": target, "distraction": "colors", "seed": seed}
@@ -213,6 +223,8 @@ def train_transfer(
         claim(out, "transfer", _VERSION, stored or request),
         claim(out / "replay", "dataset", VERSION, origin),
     ):
+        if stored and chosen != Transfer(out, "cpu").settings:
+            write_manifest(out, "transfer", _VERSION, request)
         run = Transfer(out, device)
         checkpoint = out / "agent.safetensors"
         if not (out / "provenance.json").exists():

@@ -12,7 +12,8 @@ import importlib.util
 import math
 import sys
 import tomllib
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 from itertools import product
@@ -25,12 +26,14 @@ from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 from .. import presets
 from .._base.errors import UserError, require_choice
 from .._base.files import PathLike
-from .._base.hashing import short_hash
 from ..presets import in_edition
 from ..runs.catalogue import AGENTS, METHODS
+from ..runs.sections import keys_of, require_keys
+from ..runs.settings import every_key_of
+from ..runs.transfer_settings import transfer_sections
 from .cells import DATA_DEFAULTS, Cell, Recipe, as_text, resolve
 from ..worlds.distractions import REVISIONS, WITH_VIDEO, make_world
-from ..worlds.footage import footage_sources
+from ..worlds.footage import footage_hash
 from ..worlds.suites import open_simulator
 from ..worlds.tasks import TASKS
 
@@ -84,6 +87,15 @@ def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any
             yield prefix + key, value
 
 
+def _once(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in values:
+            raise UserError(f"{key!r} is given twice.")
+        values[key] = value
+    return values
+
+
 def _tidy(table: Any, known: Sequence[str], folder: Path) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise UserError("A grid is a table. Start each with the line [[grid]].")
@@ -105,7 +117,7 @@ def _tidy(table: Any, known: Sequence[str], folder: Path) -> dict[str, Any]:
         if key == "settings":
             if not isinstance(value, dict):
                 raise UserError("settings is a table. Write settings.training.updates = 500.")
-            value = dict(_flat(value))
+            value = _once(_flat(value))
         if key == "videos" and isinstance(value, str):
             value = str(folder / Path(value).expanduser())
         tidy[key] = [value] if key in _LISTS and not isinstance(value, list) else value
@@ -154,7 +166,7 @@ def _parse(path: Path, inside: tuple[Path, ...] = ()) -> _Parsed:
         raise UserError(f"{path.name} includes itself.")
     table = _load_toml(path)
     keys = list(_Grid.model_fields)
-    version = table.get("version", 1)
+    version = next((value for key, value in table.items() if key.lower() == "version"), 1)
     if version != 1:
         raise UserError(f"It has format version {version!r}, and this clear_nb reads version 1.")
     top = _tidy(table, [*keys, *_FILE_KEYS], path.parent)
@@ -171,7 +183,8 @@ def _parse(path: Path, inside: tuple[Path, ...] = ()) -> _Parsed:
         grids += [_over(grid, shared) for grid in other.grids]
     for name in map(str, top.get("imports", [])):
         imports.append(str(path.parent / Path(name).expanduser()) if name.endswith(".py") else name)
-    own = top.get("grid") or ([] if grids else [{}])
+    is_a_grid = not grids and (bool(shared) or not inside)  # a file of variants alone is not
+    own = top.get("grid") or ([{}] if is_a_grid else [])
     grids += [_over(shared, _tidy(grid, keys, path.parent)) for grid in own]
     variants = _merged(variants, top.get("variants", {}))
     paper = [(path.parent / str(name)).resolve() for name in top.get("paper", paper)]
@@ -219,13 +232,6 @@ def _import_file(path: Path) -> None:
             raise
 
 # %% ../../nbs/plumbing/studies/file.ipynb #1300b1e1
-def _footage(videos: Path) -> str:
-    files = [
-        f for one in footage_sources(videos) for f in (one.glob("[!.]*") if one.is_dir() else [one])
-    ]
-    return short_hash(sorted((file.name, file.stat().st_size) for file in files))
-
-
 def _transfer_recipe(grid: _Grid, source: str, task: str) -> Recipe:
     allowed = {"source", "tasks", "methods", "seeds", "preset", "settings"}
     stray = sorted(grid.model_fields_set - allowed)
@@ -251,11 +257,29 @@ def _recipes(grid: _Grid, task: str) -> Iterator[Recipe]:
     for distraction in grid.distractions:
         require_choice("distraction", distraction, REVISIONS)
         videos = Path(grid.videos) if grid.videos and distraction in WITH_VIDEO else None
-        options = given | ({"footage": _footage(videos)} if videos else {})
+        options = given | ({"footage": footage_hash(videos)} if videos else {})
         for clips in grid.clips if grid.clips and distraction == "multi-video" else [None]:
             usual = clips is None or (clips == 4 and not videos)
             text = as_text(options if usual else options | {"clips": clips})
             yield Recipe(task, distraction, in_edition(grid.preset, presets.EDITION), text, videos)
+
+
+def _variant(name: str, table: Mapping[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Its method and its changes. They are checked even if no grid uses the variant."""
+    changes = _once((key.removeprefix("settings."), value) for key, value in _flat(table))
+    method = changes.pop("method", None)
+    if not isinstance(method, str):
+        raise UserError(f'The variant {name!r} needs a line such as method = "clear".')
+    for key in changes:
+        if _SPELLINGS.get(key, key) in (*_Grid.model_fields, *_FILE_KEYS):
+            raise UserError(
+                f"{key!r} stands under [variants.{name}], and belongs to it. Move it to the top of "
+                "the file, or under a [[grid]]."
+            )
+    require_choice("method", method, [*METHODS, *AGENTS])
+    known = every_key_of(method) if method in METHODS else keys_of(transfer_sections(method))
+    require_keys(f"The variant {name!r}", changes, known)
+    return method, changes
 
 
 def _cell(grid: _Grid, data: Recipe, name: str, variants: Mapping[str, Any]) -> Cell:
@@ -264,13 +288,13 @@ def _cell(grid: _Grid, data: Recipe, name: str, variants: Mapping[str, Any]) -> 
             f'{name!r} learns online. Give its grid a line like source = "finger-spin".'
         )
     require_choice("method", name, [*(AGENTS if data.source else METHODS), *variants])
-    own = dict(_flat(variants.get(name, {"method": name})))
-    method = own.pop("method", None)
-    if not isinstance(method, str):
-        raise UserError(f'The variant {name!r} needs a line such as method = "clear".')
-    changes = grid.settings | {key.removeprefix("settings."): value for key, value in own.items()}
+    method, own = variants.get(name, (name, {}))
+    changes = grid.settings | own
     if method == "state":
-        changes = {k: v for k, v in changes.items() if not k.startswith(("model.", "training."))}
+        unused = [key for key in changes if key.startswith(("model.", "training."))]
+        if unused and (own.keys() & unused or len(grid.methods) == 1):
+            raise UserError(f"state trains no model, so {unused[0]} would do nothing.")
+        changes = {key: value for key, value in changes.items() if key not in unused}
     try:
         settings = resolve(method, as_text(changes), data)
     except TypeError:
@@ -315,11 +339,17 @@ def read_study(file: PathLike, edition: int | None = None) -> Study:
         taken = sorted(parsed.variants.keys() & {*METHODS, *AGENTS})
         if taken:
             raise UserError(f"The variant {taken[0]!r} has a method's name. Choose another.")
+        variants = {name: _variant(name, table) for name, table in parsed.variants.items()}
         cells: dict[tuple[Any, ...], Cell] = {}
-        for cell in (cell for grid in grids for cell in _expand(grid, parsed.variants)):
+        for cell in (cell for grid in grids for cell in _expand(grid, variants)):
             cell = cell.under(edition) if edition else cell
             key = (cell.subject, cell.method, cell.changes, cell.seed)
             first = cells.setdefault(key, cell)
+            if first.variant != cell.variant:
+                warnings.warn(
+                    f"{cell.variant!r} is the same run as {first.variant!r}, and takes its name.",
+                    stacklevel=2,
+                )
             policy = first.policy or cell.policy
             unseen = first.unseen or cell.unseen
             cells[key] = replace(first, policy=policy, unseen=unseen)

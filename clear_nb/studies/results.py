@@ -19,6 +19,7 @@ import pandas as pd
 from .. import presets
 from .._base.errors import UserError
 from .._base.files import PathLike
+from ._old_footage import with_old_names
 from .cells import Cell, Recipe, from_text
 from .file import read_study
 from clear_nb.studies.rows import (
@@ -172,7 +173,7 @@ def load_results(
     if study is not None:
         if stale:
             raise UserError("A study's table has current numbers only. Leave out study or stale.")
-        return study_table(read_study(study).cells, rows)
+        return study_table(with_old_names(read_study(study).cells, rows), rows)
     if not Path(results).exists():
         raise UserError(f"{results} does not exist.")
     return _table([_line(row, stale) for row in rows], rows)

@@ -8,7 +8,7 @@ __all__ = ['Plan', 'plan_study', 'carry_out']
 # %% ../../nbs/plumbing/studies/study.ipynb #41db74cc
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -19,11 +19,14 @@ import torch
 from joblib import cpu_count
 
 from .. import presets
-from .._base.files import PathLike, stored_request
+from .._base.files import PathLike, require_usable, stored_request
 from .._base.workers import WorkerPool
+from ..data.generate import disk_bytes
 from ..runs.provenance import hardware_name
 from ..runs.transfer import Transfer
+from ._checks import check_cells
 from ._jobs import Job, describe, pack
+from ._old_footage import with_old_names
 from .cells import Cell, Recipe
 from .file import Study, read_study
 from .results import study_table, unfinished
@@ -75,8 +78,8 @@ def _announce(study: Study, todo: Sequence[Cell], rows: Sequence[Row], hardware:
     )
     sizes = [recipe.resolved for recipe in {cell.data for cell in todo} if not recipe.source]
     if sizes:
-        pixels = sum(one["episodes"] * (one["steps"] + 1) * one["size"] ** 2 for one in sizes)
-        _say(f"They use {len(sizes)} dataset(s), about {3.35e-9 * pixels:.1f} GB on disk.")
+        gigabytes = sum(map(disk_bytes, sizes)) / 1e9
+        _say(f"They use {len(sizes)} dataset(s), about {gigabytes:.1f} GB on disk.")
     if todo:
         _say(*_estimate(todo, rows, hardware), sep="\n")
 
@@ -118,18 +121,26 @@ class Plan:
     request: dict[str, Any]  # for the folder's manifest
 
 
-def plan_study(file: PathLike, out: Path, results: Path, device: torch.device) -> Plan:
-    """Check everything, and say what is left to do. Nothing is written."""
+def plan_study(
+    file: PathLike, out: Path, results: Path, device: torch.device | None, dry_run: bool
+) -> Plan:
+    """Check everything, and say what is left to do. Nothing is written.
+
+    `device` is None if the runs are for other machines.
+    """
+    require_usable(out, "study")
     request = stored_request(out, "study", 1)
     if request is None:
         request = {"edition": presets.EDITION}
     edition = request.get("edition", 1)
     study = read_study(file, edition)
     rows = read_rows(results)
+    study = replace(study, cells=with_old_names(study.cells, rows, out))
     todo = unfinished(study.cells, rows)
+    check_cells(todo, out, device, decode=dry_run)
     if edition != presets.EDITION:
         _say(f"{out} keeps edition {edition} of the defaults. Use a new folder for today's.")
-    _announce(study, todo, rows, hardware_name(device).split(",")[0])
+    _announce(study, todo, rows, hardware_name(device or choose_device()).split(",")[0])
     return Plan(study, out, results, todo, request)
 
 

@@ -19,6 +19,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from .._base.arrays import Array
 from .._base.checkpoints import Checkpoint
+from .._base.errors import UserError
 from .._base.progress import progress
 from .._base.seeds import episode_seed
 from ..agents.online.base import OnlineAgent, OnlinePolicy
@@ -134,6 +135,13 @@ def train_online(
     state = saver.resume({"episode": 0, "update": 0, "seconds": 0.0, "curves": [], "tests": []})
 
     total = config.episodes
+    if len(replay) < state["episode"]:
+        if state["episode"] == total:
+            return  # a finished agent needs no buffer
+        raise UserError(
+            f"{checkpoint} has learned from {state['episode']} episodes, and its replay folder "
+            f"holds {len(replay)}. Copy that folder back, or start again in a new folder."
+        )
     left = range(state["episode"], total)
     for number in progress(left, label, total=total, initial=left.start, unit="episode"):
         began = time.monotonic()

@@ -11,12 +11,12 @@ from importlib.resources import files
 from pathlib import Path
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load, save
 
 from .._base.arrays import Array
 from .._base.errors import UserError
 from .._base.files import PathLike, write_atomically
+from .._base.tensor_files import read_tensors
 
 # %% ../../nbs/course/02a_behaviour.ipynb #0c3c9b83
 _VERSION = "1"
@@ -62,14 +62,8 @@ def load_behaviour(task: str, quality: str, folder: PathLike | None = None) -> B
             f"run `clear-nb train-behaviour {task} --out DIR --target medium=RETURN "
             "--target expert=RETURN` and pass --policies DIR."
         )
-    try:
-        with safe_open(path, "np") as file:
-            notes = file.metadata() or {}
-            if notes.get("version") != _VERSION:
-                raise UserError(f"{path} is not a version {_VERSION} behaviour policy.")
-            depth = range(len(file.keys()) // 2)
-            layers = [(file.get_tensor(f"{i}.weight"), file.get_tensor(f"{i}.bias")) for i in depth]
-            sensor_noise = file.get_tensor("sensor_noise")
-    except SafetensorError as error:
-        raise UserError(f"Cannot read {path}: {error}") from error
-    return BehaviourPolicy(layers, sensor_noise, notes)
+    arrays, notes = read_tensors(path, load)
+    if notes.get("version") != _VERSION:
+        raise UserError(f"{path} is not a version {_VERSION} behaviour policy.")
+    layers = [(arrays[f"{i}.weight"], arrays[f"{i}.bias"]) for i in range(len(arrays) // 2)]
+    return BehaviourPolicy(layers, arrays["sensor_noise"], notes)

@@ -94,6 +94,21 @@ class Camera:
         in_use = np.setdiff1d(model.geom_matid, -1)
         return np.asarray(model.mat_rgba[in_use, :3])
 
+    def use_old_floor(self) -> None:
+        """Older releases of MuJoCo drew the floor's texture the other way up."""
+        physics = self.simulator.physics
+        model = physics.model
+        grid = self._mujoco.mj_name2id(model.ptr, self._mujoco.mjtObj.mjOBJ_TEXTURE, "grid")
+        if grid < 0:
+            return
+        shape = (model.tex_height[grid], model.tex_width[grid], model.tex_nchannel[grid])
+        texture = model.tex_data[model.tex_adr[grid] :][: np.prod(shape)].reshape(shape)
+        texture[:] = texture[::-1].copy()
+        with physics.contexts.gl.make_current() as context:
+            context.call(
+                self._mujoco.mjr_uploadTexture, model.ptr, physics.contexts.mujoco.ptr, grid
+            )
+
     def _orbit(self, azimuth: float, elevation: float, roll: float, distance: float) -> None:
         """Swing round the point that the camera looks at. `distance` is relative to its own."""
         data = self.simulator.physics.data

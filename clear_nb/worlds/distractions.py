@@ -17,7 +17,7 @@ from .._base.errors import UserError, require_choice
 from .._base.files import PathLike
 from .._base.moved import renamed_method
 from .camera import Camera
-from .clips import bounce, load_clips
+from .clips import bounce, load_clips, require_few_clips
 from .suites import open_camera, open_simulator
 from .tasks import ACTION_REPEAT
 
@@ -199,11 +199,14 @@ class World:
     size: int
     clips: Sequence[Array] = ()
     full_quality: bool = False  # dm_control's own look, at many times the cost
+    old_floor: bool = False  # as older releases of MuJoCo drew it
 
     def open_renderer(self) -> Renderer:
         """Open a renderer for this world."""
         side = _tile(self.size) if self.distraction == "grid" else self.size
         camera = open_camera(self.task, side, not self.clips, self.full_quality)
+        if self.old_floor:
+            camera.use_old_floor()
         if self.distraction == "grid":
             return _GridRenderer(camera, self.task, self.size)
         if self.distraction == "camera":
@@ -233,7 +236,9 @@ def make_world(
         if videos is not None:
             raise UserError(f"--videos applies to {', '.join(WITH_VIDEO)}, not {distraction}.")
         return World(task, distraction, size, (), full_quality)
-    loaded = load_clips(size, 1 if distraction == "single-video" else clips or 4, videos)
+    count = 1 if distraction == "single-video" else clips or 4
+    require_few_clips(size, count, footage=videos is not None)
+    loaded = load_clips(size, count, videos)
     if clips and len(loaded) < clips:
         raise UserError(f"--clips asks for {clips} clips, but {videos} has {len(loaded)}.")
     return World(task, distraction, size, loaded, full_quality)

@@ -25,6 +25,7 @@ from clear_nb.data.foreign._columns import (
     reading,
     visible,
 )
+from ._encoded import as_pictures
 from .fields import NAMES, Source, Table
 
 # %% ../../../nbs/plumbing/data/foreign/arrays.ipynb #a458b56c
@@ -39,7 +40,11 @@ def _kind(path: Path, columns: Mapping[str, Column]) -> str:
         return "plain arrays"
     if "stepid" in columns or ("is_first" in columns and _is_chunk(path)):
         return "DreamerV3 chunks"
-    drq = "observation" in columns and "is_first" not in columns
+    drq = (
+        "is_first" not in columns
+        and "observation" in columns
+        and len(columns["observation"].shape) > 2
+    )
     return "DrQ-v2 episodes" if drq else "Dreamer or V-D4RL episodes"
 
 
@@ -162,7 +167,15 @@ def _members(path: Path) -> list[Path]:
         return npz or hdf5 or [path]
     folders = [one for one in visible(path.iterdir()) if one.is_dir()]
     numbered = [one for one in folders if one.name[-1].isdigit()]
-    return numbered if any(_with_suffix(one, ".npy") for one in numbered) else []
+    if any(_with_suffix(one, ".npy") for one in numbered):
+        return numbered
+    files = [_with_suffix(one, ".npz", ".hdf5", ".h5") for one in numbered]
+    if sum(len(some) == 1 for some in files) < 2 or any(len(some) > 1 for some in files):
+        return []  # these are several datasets, or none
+    for folder, some in zip(numbered, files, strict=True):
+        if not some:
+            raise UserError(f"{folder} lacks the file that the other episodes' folders have.")
+    return [file for [file] in files]
 
 
 def open_arrays(path: Path) -> Source | None:
@@ -174,7 +187,8 @@ def open_arrays(path: Path) -> Source | None:
         for member, follows in _in_order(members):
             for table in _file_tables(member):
                 marked = bool({"step_type", "is_first"} & table.columns.keys())
-                yield from _unstacked(replace(table, continues=follows and marked))
+                for one in _unstacked(replace(table, continues=follows and marked)):
+                    yield replace(one, columns=as_pictures(one.columns))
 
     kind = _kind(members[0], next(_file_tables(members[0])).columns)
     files = [f for one in members for f in (_with_suffix(one, ".npy") if one.is_dir() else [one])]

@@ -21,6 +21,7 @@ import numpy as np
 
 from ..._base.arrays import Array
 from ..._base.errors import UserError
+from ..._base.files import name_other_causes
 from ..episodes import _MAX_BYTES
 
 # %% ../../../nbs/plumbing/data/foreign/columns.ipynb #6b285ade
@@ -31,6 +32,7 @@ def reading(path: Path) -> Iterator[None]:
     except (UserError, MemoryError):
         raise
     except Exception as error:
+        name_other_causes(path)
         raise UserError(
             f"Cannot read {path} ({type(error).__name__}: {error}). "
             "It is missing, damaged or half copied. Copy it again."

@@ -7,6 +7,7 @@ __all__ = ['convert']
 
 # %% ../../../nbs/plumbing/data/foreign/conversion.ipynb #13936345
 import math
+import re
 import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -144,26 +145,37 @@ def _layout(piece: _Piece, size: int | None) -> dict[str, tuple[int, ...]]:
     return kept | dict.fromkeys(piece.pictures, frames)
 
 
+def _next_column(table: Table, key: str) -> str | None:
+    """The key of the copy that is one step later, such as `next_obs` for `observations`."""
+    short = re.sub(r"^observations?\b", "obs", key)
+    for name in (key, short):
+        for later in (f"next_{name}", f"next/{name}", f"next.{name}", f"{name}_next"):
+            if later in table.columns and table.columns[later].shape == table.columns[key].shape:
+                return later
+    return None
+
+
 def _with_next(piece: _Piece, choices: Choices) -> _Piece:
     table = piece.table
     row = piece.pictures["frames"][-1][2] - 1
     fields = {k: v for k, v in find_fields(table, choices).items() if k in _PER_FRAME}
-    if f"next_{fields['frames'][0]}" not in table.columns:
+    if _next_column(table, fields["frames"][0]) is None:
         return piece
     piece = replace(piece, table=replace(table, alignment="leaving"))
-    later = {key: table.columns.get(f"next_{key}") for keys in fields.values() for key in keys}
-    if piece.frames != len(piece.numbers["actions"]) or not all(
-        column and column.shape == table.columns[key].shape for key, column in later.items()
-    ):
+    if piece.frames != len(piece.numbers["actions"]):
         return piece
     pictures = dict(piece.pictures)
     numbers = dict(piece.numbers)
     for name, keys in fields.items():
-        keys = [f"next_{key}" for key in keys]
+        later = [_next_column(table, key) or key for key in keys]
+        if set(later) & set(keys):
+            warnings.warn(
+                f"The {name} have no next_ copy, so each episode's last is repeated.", stacklevel=2
+            )
         if name in PICTURES:
-            pictures[name] = [*pictures[name], (table.columns[keys[0]], row, row + 1)]
+            pictures[name] = [*pictures[name], (table.columns[later[0]], row, row + 1)]
         else:
-            numbers[name] = np.vstack([numbers[name], _numbers(table, name, keys, row, row + 1)])
+            numbers[name] = np.vstack([numbers[name], _numbers(table, name, later, row, row + 1)])
     return replace(piece, pictures=pictures, numbers=numbers)
 
 
@@ -186,18 +198,40 @@ def _terminated(piece: _Piece, done: str | None) -> bool | None:
     """None where the file cannot tell."""
     last = {name: values[-1] for name, values in piece.numbers.items() if len(values)}
     if "terminals" in last:
-        return bool(last["terminals"])
-    if "discounts" in last:
-        return bool(last["discounts"] == 0)
-    if not last.get("dones") or "timeouts" in last:
-        return bool(last.get("dones") and not last["timeouts"])
-    return None if done is None else done == "terminal"
+        ended = bool(last["terminals"])
+    elif "discounts" in last:
+        ended = bool(last["discounts"] == 0)
+    elif "dones" not in last or "timeouts" in last:
+        ended = bool(last.get("dones") and not last["timeouts"])
+    elif not last["dones"]:
+        return False
+    else:
+        return None if done is None else done == "terminal"
+    if done == "terminal" and "dones" not in last or done == "time-limit" and ended:
+        raise UserError(
+            f"--done says what a bare done flag means, and {piece.table.where} does not end by "
+            "one. Leave it out, or name the flag with --key dones=NAME."
+        )
+    return ended
+
+
+def _ends_with_its_outcome(piece: _Piece) -> bool:
+    rewards = piece.numbers.get("rewards")
+    if rewards is None or len(rewards) < 2 or not rewards[-1]:
+        return False
+    is_sparse = bool((rewards[:-1] == rewards[0]).all() and rewards[0] != rewards[-1])
+    return is_sparse or _terminated(piece, None) is None
 
 
 def _aligned(piece: _Piece, alignment: str | None, terminated: bool) -> dict[str, Array]:
     """The numbers that an `Episode` keeps."""
     numbers = {k: v for k, v in piece.numbers.items() if k in (*VECTORS, "rewards")}
     if len(numbers["actions"]) < piece.frames:
+        if alignment not in (None, "leaving"):
+            raise UserError(
+                f"--alignment {alignment} cannot apply: {piece.table.where} has a frame before "
+                "and after every action. Leave it out."
+            )
         return numbers
     alignment = alignment or piece.table.alignment
     if alignment is None:
@@ -206,7 +240,7 @@ def _aligned(piece: _Piece, alignment: str | None, terminated: bool) -> dict[str
             "up. Pass --alignment leaving if a row's action was taken from its frame, or "
             "--alignment arriving if it led to its frame."
         )
-    if alignment == "leaving" and terminated:
+    if alignment == "leaving" and (terminated or _ends_with_its_outcome(piece)):
         return {k: np.vstack([v, v[-1:]]) if k in _PER_FRAME else v for k, v in numbers.items()}
     led = {"leaving": (), "arriving": ("actions", "rewards"), "mixed": ("rewards",)}[alignment]
     return {k: v if k in _PER_FRAME else v[1:] if k in led else v[:-1] for k, v in numbers.items()}
@@ -262,6 +296,8 @@ def _drafts(source: Source, choices: Choices) -> Iterator[_Draft]:
     first = None
     empty = 0
     unsure = 0
+    shortened = 0
+    whole_numbers = False
     for piece in _recordings(source, choices):
         layout = _layout(piece, choices.size)
         first = first or (piece.table.where, layout)
@@ -276,12 +312,29 @@ def _drafts(source: Source, choices: Choices) -> Iterator[_Draft]:
         terminated = _terminated(piece, choices.done)
         unsure += terminated is None and "rewards" in layout
         numbers = _aligned(piece, choices.alignment, bool(terminated))
-        if len(numbers["actions"]):
+        if "rewards" in numbers:
+            kept, held = (np.count_nonzero(one["rewards"]) for one in (numbers, piece.numbers))
+            shortened += bool(kept < held)
+        actions = numbers["actions"]
+        whole_numbers |= actions.dtype.kind in "iu" and not np.isin(actions, (0, 1)).all()
+        if len(actions):
             yield _Draft(piece, numbers, bool(terminated))
         else:
             empty += 1
     if empty:
         warnings.warn(f"Skipped {empty} episode(s) of a single frame.", stacklevel=2)
+    if shortened:
+        warnings.warn(
+            f"{shortened} episode(s) lose one reward each, that of a step whose other frame the "
+            "files do not hold. Check --alignment if that is unexpected.",
+            stacklevel=2,
+        )
+    if whole_numbers:
+        warnings.warn(
+            "The actions are whole numbers, and are read as amounts. If they name choices, save "
+            "them one-hot.",
+            stacklevel=2,
+        )
     if unsure:
         warnings.warn(
             f"{unsure} episode(s) end with a done flag, which does not tell a terminal state from "

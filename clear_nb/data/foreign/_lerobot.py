@@ -6,12 +6,15 @@
 __all__ = ['open_lerobot']
 
 # %% ../../../nbs/plumbing/data/foreign/lerobot.ipynb #2cef6022
+import glob
 import json
+import math
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
@@ -19,28 +22,68 @@ import numpy as np
 from ..._base.arrays import Array
 from ..._base.errors import UserError
 from ._columns import Column, extra, in_memory, reading, visible
-from ._minari import arrow_values, decoded
+from ._encoded import decoded
+from ._minari import arrow_values
 from .fields import Source, Table, channels_first
+from ...worlds.pictures import upright_frame
 
 # %% ../../../nbs/plumbing/data/foreign/lerobot.ipynb #c47f43cf
-def _video(path: Path, times: Array, fps: float, shape: list[int]) -> Column:
-    height, width = shape[1:] if channels_first(shape) else shape[:2]
+class _Header(NamedTuple):
+    shape: tuple[int, int]
+    fps: float
+    seconds: float
+
+
+def _header(path: Path) -> _Header:
+    with reading(path), path.open("rb") as file, av.open(file, "r") as container:
+        width, height = upright_frame(next(container.decode(video=0))).size
+        fps = float(container.streams.video[0].guessed_rate or 0)
+        return _Header((height, width), fps, (container.duration or math.inf) / av.time_base)
+
+
+def _video(path: Path, times: Array, header: _Header) -> Column:
+    slack = 0.5 / header.fps
 
     def fetch(start: int, stop: int) -> Array:
-        frames = np.empty((stop - start, height, width, 3), np.uint8)
+        frames = np.empty((stop - start, *header.shape, 3), np.uint8)
         with path.open("rb") as file, av.open(file, "r") as container:
-            container.seek(max(0, int((times[start] - 0.5 / fps) * av.time_base)))
+            container.seek(max(0, int((times[start] - slack) * av.time_base)))
             stream = container.decode(video=0)
             frame = None
             for row, time in enumerate(times[start:stop]):
-                if frame is None or frame.time < time - 0.5 / fps:
-                    frame = next((one for one in stream if one.time >= time - 0.5 / fps), None)
-                if frame is None or frame.time > time + 0.5 / fps:
-                    raise EOFError(f"no frame at {time:.3f} s")
-                frames[row] = frame.to_ndarray(format="rgb24")
+                if frame is None or frame.time < time - slack:
+                    frame = next((one for one in stream if one.time >= time - slack), None)
+                if frame is None or frame.time > time + slack:
+                    raise UserError(
+                        f"{path} has no frame at {time:.3f} s, where a row is stamped. Either the "
+                        "timestamps are wrong, or the video is cut short and must be copied again."
+                    )
+                frames[row] = np.asarray(upright_frame(frame))
         return frames
 
-    return Column(path, (len(times), height, width, 3), np.dtype(np.uint8), fetch)
+    return Column(path, (len(times), *header.shape, 3), np.dtype(np.uint8), fetch)
+
+
+def _camera(
+    path: Path, stamps: Array, span: tuple[float, float | None], declared: _Header
+) -> Column:
+    """`span` is the part of the video that is this episode's."""
+    try:
+        header = _header(path)
+    except UserError:  # it is reported if this camera is read
+        header = declared
+    if header.shape != declared.shape:
+        warnings.warn(
+            f"info.json gives the videos in {path.parent} a size of {declared.shape}, and they "
+            f"have {header.shape}. Using theirs.",
+            stacklevel=2,
+        )
+    header = header._replace(fps=header.fps or declared.fps)
+    start, end = span
+    frames = ((end or header.seconds) - start) * header.fps
+    if abs(frames - len(stamps)) < 0.5 and stamps[-1] * header.fps > len(stamps) - 0.5:
+        stamps = stamps - stamps[0]
+    return _video(path, start + stamps, header)
 
 # %% ../../../nbs/plumbing/data/foreign/lerobot.ipynb #03724236
 def _inside(root: Path, name: str) -> Path:
@@ -87,16 +130,36 @@ def _columns(
     with reading(path):
         rows = np.flatnonzero(table["episode_index"].to_numpy() == record["episode_index"])
         if len(rows) != record["length"] or not len(rows):
-            raise EOFError(
-                f"{len(rows)} of episode {record['episode_index']}'s {record['length']} rows"
+            raise UserError(
+                f"The list of episodes in {root / 'meta'} gives episode {record['episode_index']} "
+                f"{record['length']} rows, and {path} is intact and has {len(rows)}. "
+                "Correct the list."
             )
         table = table.slice(rows[0], len(rows))
         for key, feature in info["features"].items():
             if feature["dtype"] == "video":
-                start = record.get(f"videos/{key}/from_timestamp", 0)
-                times = start + table["timestamp"].to_numpy().astype(float)
                 video = _place(root, info, record, key)
-                columns[key] = _video(video, times, info["fps"], feature["shape"])
+                if not video.parent.exists() and not any(
+                    root.glob(f"videos/**/{glob.escape(key)}")
+                ):
+                    warnings.warn(
+                        f"info.json lists the camera {key}, which has no videos.", stacklevel=2
+                    )
+                    continue
+                span = (
+                    record.get(f"videos/{key}/from_timestamp", 0),
+                    record.get(f"videos/{key}/to_timestamp"),
+                )
+                shape = (
+                    feature["shape"][1:]
+                    if channels_first(feature["shape"])
+                    else feature["shape"][:2]
+                )
+                declared = _Header(tuple(shape), info["fps"], math.inf)
+                stamps = table["timestamp"].to_numpy().astype(float)
+                columns[key] = _camera(video, stamps, span, declared)
+            elif key not in table.column_names:
+                warnings.warn(f"info.json lists {key}, which the data's rows lack.", stacklevel=2)
             elif feature["dtype"] == "image":
                 pictures = [
                     one["bytes"] or _inside(root, one["path"]).read_bytes()
@@ -135,7 +198,8 @@ def open_lerobot(root: Path) -> Source | None:
             )
         if count != expected:
             raise UserError(
-                f"{path} counts {expected} episodes, but {count} are listed. Copy it all again."
+                f"{path} counts {expected} episodes, but {count} are listed. "
+                "Correct its total_episodes, or copy the dataset again if some are missing."
             )
 
     folders = (root / name for name in ("meta", "data", "videos", "images"))

@@ -6,6 +6,7 @@
 __all__ = ['guess_range', 'stored_size', 'resized', 'to_rgb']
 
 # %% ../../../nbs/plumbing/data/foreign/pixels.ipynb #850891fc
+import warnings
 from collections.abc import Iterable
 
 import numpy as np
@@ -32,6 +33,12 @@ def guess_range(columns: Iterable[Column]) -> tuple[float, float]:
         usual = [(0, 1), (-0.5, 0.5), (-1, 1)] + [(0, 255)] * (high >= 2)
     for black, white in usual:
         if black - 1e-3 <= low and high <= white + 1e-3:
+            if white == 65535 and high < 2**14:
+                warnings.warn(
+                    f"The frames in {column.path.parent} reach only {high:g} of 65,535, so they "
+                    "will be dark. If they have 10, 12 or 14 bits, say so with --pixel-range.",
+                    stacklevel=2,
+                )
             return black, white
     raise UserError(
         f"The frames in {column.path.parent} run from {low:g} to {high:g}, which is no usual "
@@ -60,6 +67,8 @@ def to_rgb(block: Array, pixel_range: tuple[float, float] | None) -> Array:
         block = block[..., None]
     elif channels_first(block.shape[1:], True):
         block = np.moveaxis(block, 1, -1)
+    if block.shape[-1] == 4 and np.ptp(block[..., 3].astype(float)) > 0:
+        warnings.warn("The frames' fourth channel varies, and is dropped.", stacklevel=2)
     block = block[..., -3:] if block.shape[-1] > 4 else block[..., :3]
     if pixel_range:
         black, white = pixel_range

@@ -55,6 +55,8 @@ NAMES = {
 VECTORS = ("actions", "states", "distractors")
 PICTURES = ("frames", "agent_mask", "distractor_mask")
 _MAX_WIDTH = 10_000
+# Arrays that answer one question, best first: where episodes begin, and how they end.
+_RANKED = [("firsts", "step_types", "episode_ids"), ("terminals", "discounts", "dones")]
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,8 @@ def _camera(table: Table, wanted: str | None) -> str:
     found = [
         key
         for key in pictures
-        if not key.startswith(("next_", "log_", "infos/")) and not key.endswith("mask")
+        if not key.startswith(("next_", "next/", "next.", "log_", "infos/"))
+        if not key.endswith(("mask", "_next"))
     ]
     if wanted is not None:
         short = [key for key in found if key.endswith((f".{wanted}", f"/{wanted}"))]
@@ -155,7 +158,8 @@ def _keys(table: Table, name: str, choices: Choices) -> list[str]:
     return list(table.states) if name == "states" else []
 
 
-def _check(table: Table, name: str, key: str) -> None:
+def _check(table: Table, name: str, key: str, alone: bool) -> None:
+    """`alone` says that no other column is joined to this one."""
     column = table.columns[key]
     where = f"{key} in {table.where}"
     if column.dtype.hasobject:
@@ -165,7 +169,12 @@ def _check(table: Table, name: str, key: str) -> None:
         )
     if column.dtype.kind not in "buif":
         raise UserError(f"{where} must hold numbers, not {column.dtype}.")
-    if name == "actions" and len(column.shape) == 1 and column.dtype.kind != "f":
+    if (
+        name == "actions"
+        and math.prod(column.shape[1:]) == 1
+        and column.dtype.kind != "f"
+        and alone
+    ):
         raise UserError(
             f"{where} holds discrete actions, and these methods need vectors. "
             "Save them one-hot, or as floats if they are amounts."
@@ -183,11 +192,16 @@ def find_fields(table: Table, choices: Choices) -> dict[str, list[str]]:
     """For each field that the table has, the keys of its columns."""
     found = {"frames": [_camera(table, choices.camera)]}
     found |= {name: keys for name in NAMES if (keys := _keys(table, name, choices))}
+    for ranked in _RANKED:  # an array that the user names beats those that we found
+        for place, name in enumerate(ranked):
+            if name in choices.keys and name in found:
+                unnamed = [better for better in ranked[:place] if better not in choices.keys]
+                found = {key: keys for key, keys in found.items() if key not in unnamed}
     if "actions" not in found:
         raise _missing(table, "actions", "Name them with --key actions=NAME.")
     for name, keys in found.items():
         if len(keys) > 1 and name not in VECTORS:
             raise _missing(table, f"single array of {name}", f"Name one with --key {name}=NAME.")
         for key in keys:
-            _check(table, name, key)
+            _check(table, name, key, alone=len(keys) == 1)
     return found

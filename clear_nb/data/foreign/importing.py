@@ -12,7 +12,7 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,14 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from ..._base.errors import UserError, require_choice
-from ..._base.files import PathLike, claim
+from ..._base.files import PathLike, claim, stored_request
 from ..._base.progress import progress
 from ..episodes import Episode
 from ._arrays import open_arrays
 from ._columns import reading, visible
 from ._conversion import convert
 from ._lerobot import open_lerobot
+from ._likeness import LOOKS, matched_world
 from ._minari import open_minari
 from .fields import Choices, Source
 from ..store import Dataset
@@ -133,13 +134,26 @@ def _store(
     fingerprint: str,
     out: Path,
     simulated: tuple[str, str, PathLike | None] | None = None,
+    look: str | None = None,
 ) -> Dataset:
     first, episodes = _episodes(source, choices)
     request = {"source": source.format} | {k: v for k, v in asdict(choices).items() if v}
     world = _world(first, *simulated) if simulated else None
+    stored = stored_request(out, "dataset", VERSION)
+    if (
+        stored
+        and stored.get("source") == "DrQ-v2 episodes"
+        and source.format.startswith("Dreamer or")
+    ):
+        request["source"] = stored["source"]  # release 0.1 called some of these DrQ-v2's
     if world:
-        request |= describe_world(world) | {"footage": bool(simulated and simulated[2])}
         next(_within_unit([first]))
+        if stored and look is None:
+            look = "older" if stored.get("old_floor") else "current"
+        with warnings.catch_warnings(action="ignore"):  # the import itself gives them
+            firsts = [one.frames[0].copy() for one in islice(convert(source, choices), 5)]
+        world = matched_world(world, np.stack(firsts), look)
+        request |= describe_world(world) | {"footage": bool(simulated and simulated[2])}
     shape = first.frames.shape[1:3]
     if max(shape) > 256:
         warnings.warn(
@@ -171,16 +185,21 @@ def import_dataset(
     task: str | None = None,
     distraction: str | None = None,
     videos: PathLike | None = None,
+    look: str | None = None,
 ) -> Dataset:
     """Convert the foreign dataset at `path` into the folder `out`. Repeat to resume."""
     choices = Choices(camera, alignment, done, size, pixel_range, dict(keys or {}))
-    if task is None and (distraction is not None or videos is not None):
-        raise UserError("--distraction and --videos describe the world of a --task. Name one.")
+    if look is not None:
+        require_choice("--look", look, LOOKS)
+    if task is None and {distraction, videos, look} != {None}:
+        raise UserError(
+            "--distraction, --videos and --look describe the world of a --task. Name one."
+        )
     source = _recognise(Path(path).resolve())
     simulated = (
         (task, distraction or ("multi-video" if videos else "clean"), videos) if task else None
     )
-    return _store(source, choices, _fingerprint(source), Path(out).resolve(), simulated)
+    return _store(source, choices, _fingerprint(source), Path(out).resolve(), simulated, look)
 
 # %% ../../../nbs/plumbing/data/foreign/importing.ipynb #2041fc46
 def load_foreign(path: Path, options: Mapping[str, Any]) -> Dataset:
