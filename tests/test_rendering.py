@@ -11,8 +11,10 @@ from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 from clear_nb.data.world_file import WORLD_FILE, load_world
+from clear_nb.worlds.camera import Camera
 from clear_nb.worlds.clips import load_clips, unseen_clips
 from clear_nb.worlds.distractions import World, make_world
+from clear_nb.worlds.tasks import TASKS, Simulator
 
 
 def python(code, **environment):
@@ -114,3 +116,29 @@ def test_training_needs_no_simulator(data, tmp_path):
         f"print(clear_nb.train({str(data.path)!r}, preset='tiny', out={str(tmp_path)!r}))"
     )
     assert done.stdout == "Run(clear, tiny, seed 0)\n", done.stderr
+
+
+@pytest.mark.parametrize("task", [*TASKS, "reacher-easy"])
+def test_the_shortcuts_change_no_pixel_and_no_state(task):
+    stepped, moved = Simulator(task), Simulator(task)
+    stepped.reset(3)
+    moved.reset(3)
+    with_sky, bare = Camera(task, 23), Camera(task, 48, sky=False)
+    bare.glance(stepped.pose)
+    bare.make_room_for_video()
+    for action in np.random.default_rng(0).uniform(-1, 1, (40, stepped.action_size)):
+        assert np.array_equal(stepped.step(action)[0], moved.move(action))
+        for camera in (with_sky, bare):
+            fast, slow = camera.glance(moved.pose), camera.shoot(moved.pose)
+            assert np.array_equal(fast.colour, slow.colour)
+            assert np.array_equal(fast.agent, slow.agent)
+        assert np.array_equal(fast.solid, slow.solid)
+    assert not with_sky._needs_two_passes and not bare._needs_two_passes
+
+
+def test_a_translucent_shape_still_gets_its_mask():
+    camera = Camera("cheetah-run", 32, sky=False)
+    camera.simulator.physics.model.mat_rgba[:, 3] = 0.5
+    pose = camera.simulator.pose
+    for _ in range(2):
+        assert np.array_equal(camera.glance(pose).agent, camera.shoot(pose).agent)

@@ -13,6 +13,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from .._base.arrays import Array
+from ._one_pass import OnePass
 from .opengl import no_opengl
 from .tasks import Simulator
 
@@ -66,6 +67,8 @@ class Camera:
             self._colours.scene.flags[flag] = on
             self._shapes.scene.flags[flag] = name not in effects
         self._moves = np.zeros(0, np.uint8)
+        self._one_pass: OnePass | None = None
+        self._needs_two_passes = full_quality
         self.view: Array | None = None  # azimuth, elevation and roll in radians, and distance
 
     def renderer(self) -> str:
@@ -121,14 +124,17 @@ class Camera:
         data.cam_xmat[0] = turned.ravel()
         data.cam_xpos[0] = target + distance * depth * turned[:, 2]
 
-    def shoot(self, pose: Array) -> Shot:
-        """Draw `pose`."""
+    def _take(self, pose: Array) -> None:
         physics = self.simulator.physics
-        scene = self._shapes.scene
         physics.data.qpos[:] = pose
         self._mujoco.mj_fwdPosition(physics.model.ptr, physics.data.ptr)
         if self.view is not None:
             self._orbit(*self.view)
+
+    def shoot(self, pose: Array) -> Shot:
+        """Draw `pose`."""
+        self._take(pose)
+        scene = self._shapes.scene
         colour = self._colours.render()
         codes = self._shapes.render()
         shape = codes[..., 0]  # 0 for sky, else 1 + the shape's number
@@ -139,3 +145,17 @@ class Camera:
             self._moves = np.array([0, *moves[: scene.ngeom]], np.uint8) * np.uint8(255)
         colour = np.array(colour) if self._full_quality else _halve(colour)
         return Shot(colour, _halve((shape > 0) * np.uint8(255)), _halve(self._moves.take(shape)))
+
+    def glance(self, pose: Array) -> Shot:
+        """`shoot`, in half the time. If the camera draws a sky, `solid` may include it."""
+        if self._needs_two_passes:
+            return self.shoot(pose)
+        self._take(pose)
+        if self._one_pass and (parts := self._one_pass.draw()):
+            return Shot(*parts)
+        shot = self.shoot(pose)  # the first of a scene is drawn both ways, to try the driver
+        self._one_pass = OnePass(self.simulator.physics, self._colours)
+        parts = self._one_pass.draw()
+        agree = parts and (parts[0] == shot.colour).all() and (parts[2] == shot.agent).all()
+        self._needs_two_passes = not (agree and self._one_pass.opaque)
+        return shot

@@ -16,7 +16,7 @@ from .._base.arrays import Array
 from .._base.errors import UserError, require_choice
 from .._base.files import PathLike
 from .._base.moved import renamed_method
-from .camera import Camera
+from .camera import Camera, Shot
 from .clips import bounce, load_clips, require_few_clips
 from .suites import open_camera, open_simulator
 from .tasks import ACTION_REPEAT
@@ -50,32 +50,44 @@ class Renderer:
 
     def draw(self, pose: Array) -> Frame:
         """The episode's next frame."""
-        shot = self.camera.shoot(pose)
+        shot = self.camera.glance(pose)
         return Frame(shot.colour, shot.agent > 127)
 
 
 Stage = Renderer  # its name in release 0.1
 
 # %% ../../nbs/course/01d_distractions.ipynb #7dc3bafb
+def _over(shot: Shot, video: Array) -> Array:
+    """The equation, in whole numbers from 0 to 255."""
+    sky = np.repeat(255 - shot.solid, 3).reshape(video.shape).astype(np.uint16)
+    showing = (sky * video + 127) // 255  # rounded to the nearest
+    return np.asarray(np.minimum(shot.colour + showing, 255), np.uint8)
+
+
 class _VideoRenderer(Renderer):
     def __init__(self, camera: Camera, clips: Sequence[Array]) -> None:
         super().__init__(camera)
         self.clips = clips
+        self.all_thumbnails: list[dict[int, Array]] = [{} for _ in clips]
         camera.make_room_for_video()
 
     def begin(self, seed: int) -> None:
         super().begin(seed)
-        self.clip = self.clips[int(self.rng.integers(len(self.clips)))]
+        number = int(self.rng.integers(len(self.clips)))
+        self.clip = self.clips[number]
+        self.thumbnails = self.all_thumbnails[number]
         self.time = int(self.rng.integers(max(1, 2 * (len(self.clip) - 1))))
 
     def draw(self, pose: Array) -> Frame:
-        shot = self.camera.shoot(pose)
-        video = self.clip[bounce(self.time, len(self.clip))]
+        shot = self.camera.glance(pose)
+        moment = bounce(self.time, len(self.clip))
         self.time += 1
-        sky = 1 - shot.solid[..., None] / np.float32(255)
-        pixels = (shot.colour + sky * video).round().clip(max=255).astype(np.uint8)
-        thumbnail = np.asarray(Image.fromarray(video).resize((4, 4), Image.Resampling.BOX))
-        return Frame(pixels, shot.agent > 127, shot.solid == 0, thumbnail.ravel() / np.float32(255))
+        video = self.clip[moment]
+        if moment not in self.thumbnails:
+            small = Image.fromarray(video).resize((4, 4), Image.Resampling.BOX)
+            self.thumbnails[moment] = np.ravel(small) / np.float32(255)
+        distractor = self.thumbnails[moment].copy()
+        return Frame(_over(shot, video), shot.agent > 127, shot.solid == 0, distractor)
 
 # %% ../../nbs/course/01d_distractions.ipynb #c829ef8a
 def _tile(size: int) -> int:
@@ -94,8 +106,8 @@ class _GridRenderer(Renderer):
         self.begun = False
 
     def draw(self, pose: Array) -> Frame:
-        if self.begun:  # T + 1 frames must take T steps, or the others would run out of time
-            self.states = [o.step(self.rng.uniform(-1, 1, o.action_size))[0] for o in self.others]
+        if self.begun:  # T + 1 frames take T steps
+            self.states = [o.move(self.rng.uniform(-1, 1, o.action_size)) for o in self.others]
         self.begun = True
         pixels = np.zeros((self.size, self.size, 3), np.uint8)
         masks = np.zeros((2, self.size, self.size), bool)  # the agent's, and the others'
@@ -103,7 +115,7 @@ class _GridRenderer(Renderer):
         far = slice(-_tile(self.size), None)
         corners = [(near, near), (near, far), (far, near), (far, far)]
         for index, shown in enumerate([pose, *(other.pose for other in self.others)]):
-            shot = self.camera.shoot(shown)
+            shot = self.camera.glance(shown)
             pixels[corners[index]] = shot.colour
             masks[min(index, 1)][corners[index]] = shot.agent > 127
         return Frame(pixels, masks[0], masks[1], np.concatenate(self.states))
@@ -171,10 +183,10 @@ class _TwinRenderer(Renderer):
 
     def draw(self, pose: Array) -> Frame:
         if self.begun:
-            self.state, *_ = self.twin.step(self.rng.uniform(-1, 1, self.twin.action_size))
+            self.state = self.twin.move(self.rng.uniform(-1, 1, self.twin.action_size))
         self.begun = True
-        own = self.camera.shoot(pose)
-        other = self.camera.shoot(self.twin.pose)
+        own = self.camera.glance(pose)
+        other = self.camera.glance(self.twin.pose)
         shift = len(own.colour) // 8
         colour = np.roll(other.colour, shift, 1)
         showing = np.roll(other.agent / 255, shift, 1) * (1 - own.agent / 255)

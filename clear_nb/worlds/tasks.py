@@ -54,6 +54,7 @@ class Simulator:
         high = np.where(limited, spec.maximum, 1)
         self._centre = (high + low) / 2
         self._radius = (high - low) / 2
+        self._substeps = round(self._env.control_timestep() / self.physics.timestep())
         self.action_size: int = spec.shape[0]
         self.state_size: int = self._env.observation_spec()["observations"].shape[0]
 
@@ -62,9 +63,12 @@ class Simulator:
         self._env.task.random.seed(seed)
         return np.asarray(self._env.reset().observation["observations"], np.float32)
 
+    def _control(self, action: Array) -> Array:
+        return np.asarray(self._centre + self._radius * np.clip(action, -1, 1))
+
     def step(self, action: Array) -> tuple[Array, float, bool]:
         """Return the next state, the summed reward, and whether time has run out."""
-        control = self._centre + self._radius * np.clip(action, -1, 1)
+        control = self._control(action)
         reward = 0.0
         for _ in range(ACTION_REPEAT):
             outcome = self._env.step(control)
@@ -72,6 +76,14 @@ class Simulator:
             if outcome.last():
                 break
         return np.asarray(outcome.observation["observations"], np.float32), reward, outcome.last()
+
+    def move(self, action: Array) -> Array:
+        """A cheaper `step` for a body that nobody pays or times. Returns the next state."""
+        task = self._env.task
+        task.before_step(self._control(action), self.physics)
+        self.physics.step(ACTION_REPEAT * self._substeps)
+        parts = task.get_observation(self.physics).values()
+        return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
 
     @property
     def earning(self) -> bool:
