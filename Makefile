@@ -5,7 +5,7 @@ READY := .venv/ready
 NOTEBOOKS ?= $(shell find nbs -name '*.ipynb' -not -path '*/.*' | sort)
 
 .PHONY: demo test docs lab setup export outputs results studies datasets bench gpu
-.PHONY: explorer site-check lab-check install-check
+.PHONY: gpu-wheels explorer site-check lab-check install-check
 
 demo: setup
 	$(BIN)/clear-nb demo $(ARGS)
@@ -14,7 +14,7 @@ setup: $(READY)
 	@$(BIN)/python tools/opengl.py
 
 $(READY): constraints.txt settings.ini setup.py
-	$(PYTHON) -m venv .venv
+	$(PYTHON) tools/environment.py
 	$(BIN)/python tools/install.py
 	touch $@
 
@@ -22,6 +22,7 @@ $(READY): constraints.txt settings.ini setup.py
 test: export OMP_NUM_THREADS := 1
 test: export TQDM_DISABLE := 1
 test: export CLEAR_NB_PRESET := tiny
+test: export CLEAR_NB_DEVICE := cpu
 test: export CLEAR_NB_CACHE := $(CURDIR)/.test_cache
 test: setup
 	$(BIN)/python tools/check_export.py
@@ -60,6 +61,9 @@ bench: setup $(PEERS)
 
 gpu: setup $(PEERS)
 	PYTHONPATH=$(PEERS) $(BIN)/python tools/gpu.py $(ARGS)
+
+gpu-wheels: $(READY)
+	$(BIN)/python tools/gpu_wheels.py $(ARGS)
 
 docs:
 	sh tools/quarto.sh render

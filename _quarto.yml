@@ -104,7 +104,9 @@ website:
           - nbs/course/10c_control.ipynb
           - nbs/course/10d_matting.ipynb
           - nbs/course/10e_lens.ipynb
-          - nbs/course/10f_clear_lens.ipynb
+          - nbs/course/10f_projection.ipynb
+          - nbs/course/10g_clear_lens.ipynb
+          - nbs/course/10h_lens_results.ipynb
       - section: "11. Disentangling"
         contents:
           - nbs/diswm/11a_video_model.ipynb
@@ -172,6 +174,7 @@ website:
           - section: worlds
             contents:
               - nbs/plumbing/worlds/footage.ipynb
+              - nbs/plumbing/worlds/one_pass.ipynb
               - nbs/plumbing/worlds/opengl.ipynb
               - nbs/plumbing/worlds/patterns.ipynb
               - nbs/plumbing/worlds/pictures.ipynb

@@ -38,7 +38,7 @@ _Moved = Annotated[Path | None, Option(help="The run's dataset, if it has moved.
 _Out = Annotated[Path, Option(help="The folder to write.")]
 _Preset = Annotated[str, Option(help="tiny (for tests), quick (a laptop) or paper (a GPU).")]
 _Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Fixes every random draw.")]
-_Device = Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")]
+_Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 _Jobs = Annotated[int | None, Option(min=1, help="Processes to use. Default: one for each core.")]
 _Videos = Annotated[Path | None, Option(help="A video, or a folder of videos or of frames.")]
 _Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]

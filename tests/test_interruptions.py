@@ -125,7 +125,7 @@ def test_a_command_survives_kills_and_a_full_disk(name, commands, tmp_path):
 
     torn = {"largest": rng.randint(size // 3, size // 2)}, -signal.SIGXFSZ
     full = {"largest": rng.randint(size // 2, 2 * size // 3), "full": True}, None
-    troubles = [kill(4), torn, full, kill(4), *[kill(3)] * (name == "train")]
+    troubles = [kill(4), torn, full, kill(4), *[kill(3), kill(3)] * (name == "train")]
     done = [0]
     for trouble, end in troubles:
         status, _ = attempt(command, out, **trouble)
@@ -171,8 +171,8 @@ def test_training_reads_more_data_than_it_may_hold(tmp_path):
     index = json.loads((data / "index.json").read_text())
     longer = {key: index[key] * copies for key in ("lengths", "terminated", "hashes")}
     (data / "index.json").write_text(json.dumps(index | longer))
-    for path in data.glob("*.bin"):
-        os.truncate(path, path.stat().st_size * copies)  # zeros, which take no room on disk
+    os.truncate(data / "frames.bin", episode.frames.nbytes * copies)  # zeros take no room on disk
+    (data / "actions.bin").write_bytes((data / "actions.bin").read_bytes() * copies)
     process = FORKS.Process(
         target=train_with_little_memory, args=(data, tmp_path / "run", 4 * 10**8)
     )

@@ -150,7 +150,7 @@ def test_a_method_that_needs_rewards_says_so(name, episodes, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.parametrize("name", [name for name in LEARNERS if name not in REWARDED])
+@pytest.mark.parametrize("name", sorted({*LEARNERS} - {*REWARDED, "true-mask"}))
 def test_the_others_learn_without_rewards(name, episodes, tmp_path):
     data = clear_nb.write_dataset(episodes(6, 6, rewards=False), tmp_path)
     model = method_class(name)(Spec.of(data), resolve_settings(name, "tiny").model)

@@ -1,61 +1,84 @@
-"""On a GPU machine: the GPU tests, the benchmark, and one `paper` run, a few minutes at a time.
+"""On a GPU machine: every method, the benchmark and `paper` runs, a few minutes at a time.
 
-Each call works until its time is up. Repeat it until it exits with 0. It writes
-results/bench-gpu.json and results/paper.csv.
+Each call works until its time is up, and goes on past a step that fails. Repeat it until it says
+"Done". The figures are left in results/bench-gpu.json and results/paper.csv.
 """
 
 import argparse
+import json
+import os
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import pandas as pd
-import torch
-
-import clear_nb
-from clear_nb._base.files import read_json, write_json
-from clear_nb.runs.scoring import result_row
+ROOT = Path(__file__).resolve().parents[1]
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--out", type=Path, default=Path("runs/gpu"), help="for the data and the run")
+parser.add_argument("--out", type=Path, default=Path("runs/gpu"), help="for the data and the runs")
 parser.add_argument("--results", type=Path, default=Path("results"))
 parser.add_argument("--minutes", type=float, default=9, help="stop after this long")
+parser.add_argument("--wheels", type=Path, help="from `make gpu-wheels`, if there is no network")
+parser.add_argument("--retry", action="store_true", help="try the failed steps again")
 parser.add_argument("--device", default="cuda")
 parser.add_argument("--preset", default="paper", help="`--preset tiny --device cpu` rehearses it")
 options = parser.parse_args()
-if options.device.startswith("cuda") and not torch.cuda.is_available():
-    sys.exit("PyTorch sees no CUDA GPU here.")
+options.out.mkdir(parents=True, exist_ok=True)
+deadline = time.monotonic() + 60 * options.minutes
 
-data, run = options.out / "data", options.out / "clear"
-cli, device = ["-c", "from clear_nb.cli import main; main()"], ["--device", options.device]
-bench = [*cli, "bench", *device, "--json", options.results / "bench-gpu.json", "--only"]
-STEPS = {
-    "tests": ["-m", "pytest", "-q", "tests/test_gpu.py"],
-    "bench policy": [*bench, "policy"],
-    "bench update": [*bench, "update"],
-    "data": [*cli, "make-data", "cheetah-run", "--preset", options.preset, "--out", data],
-    "train": [*cli, "train", data, "--preset", options.preset, "--out", run, *device],
-    "evaluate": [*cli, "evaluate", run, *device],
+packages = options.out.resolve() / "packages"
+if options.wheels and not packages.exists():
+    install = ["-m", "pip", "install", "-q", "--no-index", "--no-deps", "--no-compile", "--target"]
+    subprocess.run([sys.executable, *install, packages, *options.wheels.glob("*.whl")], check=True)
+places = [ROOT, packages, *filter(None, [os.environ.get("PYTHONPATH")])]
+os.environ["PYTHONPATH"] = os.pathsep.join(map(str, places))
+if subprocess.run(
+    [sys.executable, "-c", f"import torch; torch.zeros(1, device={options.device!r})"],
+    capture_output=True,
+).returncode:
+    sys.exit(f"PyTorch cannot use the device {options.device!r} here.")
+
+CLI = ["-c", "from clear_nb.cli import main; main()"]
+DEVICE = ["--device", options.device]
+TESTS = ["-m", "pytest", "-q", ROOT / "tests/test_gpu.py", "-k"]
+BENCH = [*CLI, "bench", *DEVICE, "--json", options.results / "bench-gpu.json", "--only"]
+
+
+def one_run(method: str) -> list[str | Path]:
+    study = options.out / f"{method}.toml"
+    study.write_text(
+        f'preset = "{options.preset}"\nmethod = "{method}"\nseed = 0\n'
+        'task = "cheetah-run"\ndistraction = "multi-video"\n'
+    )
+    results = ["--results", options.results / "paper.csv"]
+    return [*CLI, "study", study, "--out", options.out / "study", *results, *DEVICE]
+
+
+STEPS = {  # the most valuable first
+    "every method": [*TESTS, "every_method_trains"],
+    "bench update": [*BENCH, "update"],
+    "bench policy": [*BENCH, "policy"],
+    "clear": one_run("clear"),
+    "clear-lens": one_run("clear-lens"),
+    "other tests": [*TESTS, "not every_method_trains"],
 }
 
-options.out.mkdir(parents=True, exist_ok=True)
-deadline, path = time.monotonic() + 60 * options.minutes, options.out / "steps.json"
-log = read_json(path) if path.exists() else {name: {"seconds": 0, "done": False} for name in STEPS}
-for name in (name for name in STEPS if not log[name]["done"]):
+path = options.out / "steps.json"
+log = json.loads(path.read_text()) if path.exists() else {}
+for name, words in STEPS.items():
+    step = log.setdefault(name, {"seconds": 0})
+    if step.get("passed") or ("passed" in step and not options.retry):
+        continue
     start = time.monotonic()
     try:
-        subprocess.run([sys.executable, *STEPS[name]], timeout=deadline - start, check=True)
-        log[name]["done"] = True
+        done = subprocess.run([sys.executable, *words], timeout=deadline - start)
+        step["passed"] = done.returncode == 0
     except subprocess.TimeoutExpired:
         sys.exit(f"Time is up during {name!r}. Repeat the command, or raise --minutes.")
-    except subprocess.CalledProcessError:
-        sys.exit(f"The step {name!r} failed.")
     finally:
-        log[name]["seconds"] += time.monotonic() - start
-        write_json(path, log)
+        step["seconds"] += time.monotonic() - start
+        path.write_text(json.dumps(log, indent=1))
 
-row = result_row(clear_nb.load_run(run, options.device))
-row["wall_seconds"] = round(log["train"]["seconds"] + log["evaluate"]["seconds"])
-pd.DataFrame([row]).round(4).to_csv(options.results / "paper.csv", index=False)
+failed = [name for name in STEPS if not log[name]["passed"]]
 print(f"Done. The figures are in {options.results}.")
+sys.exit(f"These failed: {', '.join(failed)}. --retry tries them again." if failed else 0)

@@ -9,16 +9,19 @@ import subprocess
 import sys
 from pathlib import Path
 
-INSTALL = [sys.executable, "-m", "pip", "install", "--quiet"]
+from environment import find_uv
+
+PIP = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile"]
 PINS = Path(__file__).parents[1] / "constraints.txt"
 CPU_INDEX = "https://download.pytorch.org/whl/cpu"
 
-print("Installing the pinned packages. This takes a few minutes, once.", flush=True)
+print("Installing the pinned packages. This takes a minute or two, once.", flush=True)
 if sys.platform == "linux" and not shutil.which("nvidia-smi"):
     # PyPI's Linux build brings gigabytes of CUDA libraries. Look for the CPU build in pip's own
     # sources, then in PyTorch's index. If neither has it, the last line installs PyPI's.
     [pin] = re.findall(r"^torch==.+", PINS.read_text(), re.MULTILINE)
-    cpu_build = [*INSTALL, "--no-deps", f"{pin}+cpu"]
+    cpu_build = [*PIP, "--no-deps", f"{pin}+cpu"]
     if subprocess.run(cpu_build, capture_output=True).returncode:
         subprocess.run([*cpu_build, "--index-url", CPU_INDEX])
-sys.exit(subprocess.run([*INSTALL, "-c", PINS, *(sys.argv[1:] or ["-e", ".[dev]"])]).returncode)
+install = [find_uv(), "pip", "install", "--quiet", "--python", sys.executable, "-c", PINS]
+sys.exit(subprocess.run([*install, *(sys.argv[1:] or ["-e", ".[dev]"])]).returncode)

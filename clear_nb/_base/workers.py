@@ -15,9 +15,11 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any, Self, TypeVar
 
+import psutil
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 from joblib.externals.loky.backend import get_context
@@ -29,11 +31,17 @@ _Result = TypeVar("_Result")
 
 def _follow_parent(parent: int) -> None:
     def watch() -> None:
-        while os.getppid() == parent:
+        while os.getppid() == parent and psutil.pid_exists(parent):  # Windows keeps the old id
             time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _threads(workers: int) -> dict[str, str]:
+    """Share out the cores, unless the user has chosen a number."""
+    share = max(1, cpu_count() // workers)
+    return {"OMP_NUM_THREADS": os.environ.get("OMP_NUM_THREADS") or str(share)}
 
 
 def in_order(
@@ -44,9 +52,8 @@ def in_order(
     if workers <= 1 or multiprocessing.current_process().daemon:
         yield from map(function, jobs)
         return
-    threads = {"OMP_NUM_THREADS": str(max(1, cpu_count() // workers))}
     pool = ProcessPoolExecutor(
-        workers, initializer=_follow_parent, initargs=(os.getpid(),), env=threads
+        workers, initializer=_follow_parent, initargs=(os.getpid(),), env=_threads(workers)
     )
     pending: deque[Future[_Result]] = deque()
     try:
@@ -90,9 +97,8 @@ class WorkerPool:
     def _start_worker(self) -> Any:
         context = get_context("loky")
         ours, theirs = context.Pipe()
-        threads = {"OMP_NUM_THREADS": str(max(1, cpu_count() // self._size))}
         arguments = (theirs, os.getpid(), self._module)
-        process = context.Process(target=_serve, args=arguments, env=threads)
+        process = context.Process(target=_serve, args=arguments, env=_threads(self._size))
         process.start()
         theirs.close()
         self._workers[ours] = process
@@ -101,7 +107,8 @@ class WorkerPool:
     def _stop_worker(self, pipe: Any) -> int:
         process = self._workers.pop(pipe)
         if process.is_alive():
-            os.kill(process.pid, signal.SIGKILL)
+            with suppress(psutil.NoSuchProcess):
+                psutil.Process(process.pid).kill()
         process.join()
         pipe.close()
         return int(process.exitcode)

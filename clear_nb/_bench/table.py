@@ -35,9 +35,6 @@ def _update(work: str, baseline: str, row: _Row) -> _Lines:
     yield f"{work}: arithmetic", f"{reached:,.0f} GFLOP/s", peak, f"{reached / rate:.0%}"
     share = ms["batch"] / ms["tuned"]
     yield f"{work}: drawing a batch", f"{ms['batch']:.2g} ms", "the update", f"{share:.1%}"
-    five = ms.get("five seeds")
-    if five:
-        yield f"{work}: five seeds together", f"{1000 / five:,.0f} a second each", "", ""
 
 
 def _compiling(row: _Row) -> _Lines:

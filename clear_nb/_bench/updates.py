@@ -25,12 +25,11 @@ from torch.utils.flop_counter import FlopCounterMode
 from ..agents.offline.td3bc import TD3BC
 from ..data.episodes import Episode
 from ..data.store import Dataset, write_dataset
-from ..data.transitions import Steps, Transitions
+from ..data.transitions import Transitions
 from ..data.windows import Windows
 from ..runs.settings import Settings, resolve_settings
 from ..runs.train import build_model
 from ..training.graph import GraphUpdate
-from ..training.together import UpdateTogether
 from ..training.update import Update
 
 # %% ../../nbs/plumbing/bench/updates.ipynb #ba405a10
@@ -178,20 +177,13 @@ def policy_update(folder: Path, device: torch.device) -> Row:
     config = resolve_settings("clear", "paper").policy
     data = _noise(folder, 16)
     features = torch.randn(data.starts[-1], 230, device=device)
-    on_gpu = device.type == "cuda"
     batches = Transitions(data, features, config)
-    agents = [TD3BC(230, 6, config).to(device) for _ in range(7)]
+    agents = [TD3BC(230, 6, config).to(device) for _ in range(2)]
     eager = _updating(Update(agents[0], config), batches)
     product, size = _product(device, torch.float32)
     row: Row = {"gflop": (_gflop(eager) + _gflop(eager)) / 2, "product_gflop": size}
     calls: dict[str, Callable[[], Any]] = {"eager": eager, "batch": batches, "product": product}
     calls["tuned"] = _updating(GraphUpdate(agents[1], config), batches)  # as in a run this long
-    if on_gpu:
-        wide = Transitions(data, features, replace(config, batch=5 * config.batch))
-        calls["five seeds"] = _updating(
-            UpdateTogether(agents[2:], config),
-            lambda: Steps(*(x.unflatten(0, (5, -1)) for x in wide())),
-        )
     if find_spec("d3rlpy"):
         calls["d3rlpy"] = _d3rlpy(features, data, device)
         row["d3rlpy"] = version("d3rlpy")

@@ -25,7 +25,8 @@ class _Critic(nn.Module):
     def forward(self, state: Tensor, action: Tensor) -> Tensor:
         hidden = F.linear(state, self.for_state) + F.linear(action, self.for_action, self.bias)
         hidden = self.norm(self.middle(self.norm(hidden).relu_())).relu_()
-        return torch.mv(hidden.float(), self.last.weight[0]) + self.last.bias
+        with torch.autocast(hidden.device.type, enabled=False):  # a value needs all its digits
+            return torch.mv(hidden.float(), self.last.weight[0]) + self.last.bias
 
 
 class TwinCritic(nn.Module):

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch._dynamo.exc import BackendCompilerFailed
+from torch._inductor.exc import GPUTooOldForTriton, TritonMissing
 from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -76,6 +77,14 @@ def _compiled(
     return Replayed(run) if rate.is_cuda else run
 
 # %% ../../nbs/course/06b_graph.ipynb #9aaf62c7
+def _device(learner: Learner[Any]) -> str:
+    return next(learner.parameters(), torch.empty(0)).device.type
+
+
+def _uncompiled(learner: Learner[Any], schedule: Schedule) -> Update:
+    return (ReplayedUpdate if _device(learner) == "cuda" else Update)(learner, schedule)
+
+
 class GraphUpdate(Update):
     """`Update`, recorded once for each phase and compiled. Batches are named tuples of tensors."""
 
@@ -86,6 +95,8 @@ class GraphUpdate(Update):
         self.backend: str | None = backend
         self.rate = torch.zeros((), device=self.device)
         self.graphs: dict[Hashable, tuple[Callable[..., Tensor], list[str]]] = {}
+        self._fallback = _uncompiled(learner, schedule)
+        self._fallback.optimisers = self.optimisers
 
     def state(self) -> list[Tensor]:
         """All that an update may change: parameters, buffers and Adam's running means."""
@@ -122,7 +133,7 @@ class GraphUpdate(Update):
 
     def __call__(self, batch: Any, update: int) -> dict[str, Tensor]:
         if self.backend is None:
-            return super().__call__(batch, update)
+            return self._fallback(batch, update)
         phase = self.learner.phase(update)
         if phase not in self.graphs:
             graph, names = self.record(batch, update)
@@ -131,8 +142,9 @@ class GraphUpdate(Update):
         self.rate.fill_(self.schedule.rate(update))
         try:
             return dict(zip(names, run(*_tensors(batch)), strict=True))
-        except BackendCompilerFailed as error:
-            warnings.warn(f"Training without compiling: {error.inner_exception}", stacklevel=2)
+        except (BackendCompilerFailed, TritonMissing, GPUTooOldForTriton) as error:
+            cause = getattr(error, "inner_exception", error)
+            warnings.warn(f"Training without compiling: {cause}", stacklevel=2)
             self.backend = None
             return self(batch, update)
 
@@ -141,7 +153,7 @@ def best_update(learner: Learner[Any], schedule: Schedule) -> Update:
     """The fastest update that the schedule and the learner's phases allow."""
     if learner.phase(0) is None:
         return Update(learner, schedule)
-    if schedule.updates >= 25_000 if schedule.compile is None else schedule.compile:
+    worth_it = schedule.updates >= 25_000 and _device(learner) != "mps"
+    if worth_it if schedule.compile is None else schedule.compile:
         return GraphUpdate(learner, schedule)
-    on_gpu = next(learner.parameters(), torch.empty(0)).is_cuda
-    return (ReplayedUpdate if on_gpu else Update)(learner, schedule)
+    return _uncompiled(learner, schedule)

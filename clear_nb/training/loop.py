@@ -7,6 +7,7 @@ __all__ = ['summarise', 'fit', 'choose_device']
 
 # %% ../../nbs/course/06c_training.ipynb #9d11d62f
 import math
+import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -85,7 +86,11 @@ def fit(
 def choose_device(name: str = "auto") -> torch.device:
     """`auto`, or a PyTorch device such as `cpu` or `cuda:1` that this machine really has."""
     if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+        name = os.environ.get("CLEAR_NB_DEVICE") or name
+    if name == "auto" and torch.cuda.is_available():
+        return torch.device("cuda")
+    if name == "auto":
+        return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
     try:
         torch.zeros(1, device=name).item()
     except (RuntimeError, AssertionError, ImportError) as error:

@@ -34,6 +34,13 @@ class Schedule:
         return self.learning_rate * rise * (1 + math.cos(math.pi * update / self.updates)) / 2
 
 # %% ../../nbs/course/06a_update.ipynb #6d75aed6
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type != "cuda":
+        return False
+    with torch.cuda.device(device):
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+
+
 class Update:
     """Call it with a batch and the update's number to step each of the learner's objectives."""
 
@@ -43,7 +50,7 @@ class Update:
         self.groups = {name: group for name, group in learner.groups().items() if group}
         self.optimisers = {k: torch.optim.Adam(v, fused=True) for k, v in self.groups.items()}
         self.device = next(learner.parameters(), torch.empty(0)).device
-        self.bfloat16 = schedule.bfloat16 and self.device.type == "cuda"
+        self.bfloat16 = schedule.bfloat16 and _has_bfloat16(self.device)
 
     def objectives(self, batch: Any, update: int) -> Iterator[Objective]:
         """The learner's objectives. Only the learner's own code runs under autocast."""
@@ -67,7 +74,7 @@ class Update:
             optimiser.zero_grad()
             objective.total().backward(inputs=group)
             if self.schedule.max_gradient_norm:
-                nn.utils.clip_grad_norm_(group, self.schedule.max_gradient_norm, foreach=True)
+                nn.utils.clip_grad_norm_(group, self.schedule.max_gradient_norm)
             optimiser.step()
             terms |= {name: term.detach() for name, term in objective.terms.items()}
         return terms

@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import av
 import numpy as np
 from PIL import Image, ImageOps
 
@@ -83,6 +82,8 @@ def footage_hash(path: Path) -> str:
 
 # %% ../../nbs/plumbing/worlds/footage.ipynb #874decf3
 def _pictures(source: Path) -> Iterator[Image.Image]:
+    import av  # large, and needed for footage only
+
     path = source
     try:
         if source.is_dir():

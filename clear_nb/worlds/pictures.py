@@ -7,12 +7,15 @@ __all__ = ['upright_still', 'upright_frame']
 
 # %% ../../nbs/plumbing/worlds/pictures.ipynb #c5a6bbc8
 import math
+from typing import TYPE_CHECKING
 
-import av
 import numpy as np
 from PIL import Image, ImageOps
 
 from .._base.errors import UserError
+
+if TYPE_CHECKING:
+    from av import VideoFrame
 
 # %% ../../nbs/plumbing/worlds/pictures.ipynb #7c3a8efb
 def upright_still(image: Image.Image, where: object) -> Image.Image:
@@ -31,7 +34,7 @@ def upright_still(image: Image.Image, where: object) -> Image.Image:
     return image.convert("RGB")
 
 # %% ../../nbs/plumbing/worlds/pictures.ipynb #24a525ef
-def upright_frame(frame: av.VideoFrame) -> Image.Image:
+def upright_frame(frame: "VideoFrame") -> Image.Image:
     picture = Image.fromarray(frame.to_ndarray(format="rgb24"))
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
