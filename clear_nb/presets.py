@@ -83,8 +83,13 @@ class Former:
     method: str | None = None  # if they were this method's own
 
 
-EDITION = 1
-FORMER: list[Former] = []
+EDITION = 2
+FORMER = [
+    Former(1, ("tiny", "quick"), Preset(None, settings={"policy.learning_rate": 1e-3})),
+    Former(1, ("quick", "paper"), Preset(None, settings={"evaluation.episodes": 20})),
+    Former(1, ("quick",), Preset(None, settings={"policy.updates": 20_000}), method="state"),
+    Former(1, ("quick",), Preset(None, settings={"policy.feature_noise": 0.1}), method="state"),
+]
 
 
 def split_edition(name: str) -> tuple[str, int]:

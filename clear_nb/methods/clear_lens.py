@@ -120,7 +120,7 @@ class ClearLens(Method):
         self.register_buffer("has_background", torch.tensor(False))
         self.register_buffer("region", torch.ones(spec.height, spec.width))
         self.register_buffer("centre", torch.zeros(size))
-        self.register_buffer("directions", torch.randn(size, config.components) / size**0.5)
+        self.register_buffer("directions", torch.ones(size, config.components) / size)
         self.cuts = False  # a copy of `has_background` that an exported program can branch on
         self.register_load_state_dict_post_hook(_copy_flag)  # type: ignore[no-untyped-call]
 
@@ -184,9 +184,10 @@ class ClearLens(Method):
         return Layers(colour - 0.5, agent - 0.5, frames / 255 - colour - 0.5, mask)
 
 # %% ../../nbs/course/10g_clear_lens.ipynb #9d941626
+_POLICY = {"policy.alpha": 0, "policy.updates": 8000, "policy.feature_noise": 0.3}
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "tiny": {"model.lens_width": 4, "model.groups": 8, "model.components": 8, "model.history": 2},
-    "quick": {"training.batch": 12, "training.warm_up": 150},
+    "quick": {"training.batch": 12, "training.warm_up": 150} | _POLICY,
     "paper": {"training.updates": 10_000, "model.lens_width": 64, "model.components": 64},
 }
 

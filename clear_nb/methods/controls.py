@@ -30,7 +30,7 @@ class TrueState(Method):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        return {"policy.updates": 20_000} if preset == "quick" else {}
+        return {"policy.updates": 10_000, "policy.feature_noise": 0.03} if preset == "quick" else {}
 
     def step(self, memory: None, action: Tensor, frame: Tensor) -> tuple[Tensor, None]:
         return frame.float(), None

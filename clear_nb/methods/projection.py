@@ -15,6 +15,7 @@ def _blur(pictures: Tensor, taps: list[int], stride: int) -> Tensor:
     weights = pictures.new_tensor(taps) / sum(taps)
     channels = pictures.shape[1]
     kernel = torch.outer(weights, weights).expand(channels, 1, -1, -1)
+    pictures = pictures.contiguous(memory_format=torch.channels_last)  # faster for few channels
     return F.conv2d(pictures, kernel, stride=stride, padding=1, groups=channels)
 
 

@@ -26,10 +26,11 @@ class Lens(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         height, width = pixels.shape[2:]
         even = F.pad(4 * (pixels - 0.4), (0, width % 2, 0, height % 2))
-        fine = self.colours(even.contiguous(memory_format=torch.channels_last)).relu()
-        coarse = self.down(fine).relu()
-        coarse = coarse + self.context(coarse).relu()
-        answer = self.answer((self.own(fine) + self.up(coarse)).relu())
+        fine = self.colours(even.contiguous(memory_format=torch.channels_last)).relu_()
+        coarse = self.down(fine).relu_()
+        coarse = coarse + self.context(coarse).relu_()
+        joined = self.own(fine).add_(self.up(coarse))  # in place, since memory is the bottleneck
+        answer = self.answer(joined.relu_())
         correction, logits = answer[..., :height, :width].float().contiguous().split([3, 1], 1)
         coverage = logits.sigmoid()
         colour = coverage * (pixels + (1 - coverage) * correction)

@@ -46,7 +46,7 @@ class PolicySchedule(Schedule):
     """What every offline learner's settings add to its own."""
 
     updates: PositiveInt = 5000
-    learning_rate: Annotated[float, Field(gt=0)] = 1e-3
+    learning_rate: Annotated[float, Field(gt=0)] = 3e-3
     max_gradient_norm: Annotated[float, Field(gt=0)] | None = None
     algorithm: str = added("td3bc", legacy="td3bc")
 
@@ -60,7 +60,7 @@ class PolicyConfig(PolicySchedule, TD3BCConfig):
 class EvaluationConfig:
     """How the policy is tested."""
 
-    episodes: PositiveInt = 20
+    episodes: PositiveInt = 50
     steps: PositiveInt = 500
 
 
