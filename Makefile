@@ -21,6 +21,7 @@ $(READY): constraints.txt settings.ini setup.py
 # Tests get a cache of their own, so that they neither use nor disturb a reader's.
 test: export OMP_NUM_THREADS := 1
 test: export TQDM_DISABLE := 1
+test: export PYTHONDONTWRITEBYTECODE :=
 test: export CLEAR_NB_PRESET := tiny
 test: export CLEAR_NB_DEVICE := cpu
 test: export CLEAR_NB_CACHE := $(CURDIR)/.test_cache
@@ -45,7 +46,10 @@ results: setup
 	$(BIN)/python tools/results.py $(ARGS)
 
 studies: setup
-	$(BIN)/clear-nb study studies/course/all.toml --out runs/course --results results/studies.csv $(ARGS)
+	for study in all 8-clear-lens 9-lens-limits; do \
+		$(BIN)/clear-nb study studies/course/$$study.toml --out runs/course \
+			--results results/studies.csv $(ARGS) || exit; \
+	done
 
 datasets: setup
 	$(BIN)/python tools/datasets.py $(ARGS)

@@ -344,7 +344,7 @@ def _demo(
     device: _Device = "auto",
     jobs: _Jobs = None,
 ) -> None:
-    """Render a distracted cheetah, train CLEAR and two baselines, and write a report."""
+    """Render a distracted cheetah, train CLEAR and three other methods, and write a report."""
     import pandas as pd
 
     from clear_nb.reports.demo import run_demo

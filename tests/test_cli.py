@@ -116,15 +116,16 @@ def test_the_demo_reports_and_then_reuses_its_work(cli, tmp_path):
         json.loads((out / "metrics.json").read_text()),
         (out / "report.html").read_text(),
     )
-    assert list(metrics) == ["clear", "rssm", "blind", "expert_return"]
+    assert list(metrics) == ["clear", "clear-lens", "rssm", "blind", "expert_return"]
     assert "mask_on_agent" in metrics["clear"] and "mask_on_agent" not in metrics["rssm"]
     assert f"{metrics['blind']['state_r2']:.2f}" in page and "&lt;b&gt;clips" in page
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
+    assert Image.open(out / "first_look.png").height > 100
 
     made = [*out.glob("*/[rp]*.safetensors"), *out.glob("*/features.npy"), *out.glob("data/*.bin")]
     stamps = [path.stat().st_mtime_ns for path in made]
     assert cli(*command, "--jobs", 1)[0] == 0
-    assert [path.stat().st_mtime_ns for path in made] == stamps and len(made) == 15
+    assert [path.stat().st_mtime_ns for path in made] == stamps and len(made) == 18
     assert json.loads((out / "metrics.json").read_text()) == metrics
 
 

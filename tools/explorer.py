@@ -13,6 +13,7 @@ from PIL import Image
 
 import clear_nb
 from clear_nb.plots import _as_rgb
+from clear_nb.presets import split_edition
 from clear_nb.reports.run import _panels
 from clear_nb.runs.settings import resolve_settings
 
@@ -23,9 +24,10 @@ LIST = FOLDER / "runs.js"  # a script and not JSON, so that the page also works 
 
 def is_standard(run: clear_nb.Run) -> bool:
     origin = run.dataset().origin
-    clips = {"multi-video": 4, "single-video": 1}.get(origin["distraction"], 0)
-    usual_data = run.preset == "quick" and not origin["footage"] and len(origin["clips"]) == clips
-    return usual_data and run.settings == resolve_settings(run.method, "quick", origin=origin)
+    clips = {"multi-video": 4, "camera": 4, "single-video": 1}.get(origin["distraction"], 0)
+    usual_data = not origin["footage"] and len(origin["clips"]) == clips
+    usual_settings = run.settings == resolve_settings(run.method, run.preset, origin=origin)
+    return split_edition(run.preset)[0] == "quick" and usual_data and usual_settings
 
 
 def add(run: clear_nb.Run, entries: dict[str, dict]) -> None:

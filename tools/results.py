@@ -17,8 +17,7 @@ options = parser.parse_args()
 
 SEEDS, TABLE = (0, 1, 2), Path("results/cheetah.csv")
 KEY = ["distraction", "footage", "method", "seed"]
-# A name, its distraction, its footage and its methods. Each multi-video folder has the demo's
-# layout, so `clear-nb demo --seed N --out OUT/multi-video-N`, run first, makes three of its runs.
+# A name, its distraction, its footage and its methods.
 GROUPS = [
     ("multi-video", "multi-video", None, ("clear", "rssm", "blind", "state")),
     ("clean", "clean", None, ("clear", "rssm")),
@@ -28,9 +27,10 @@ GROUPS = [
 
 def make_row(job: tuple[Path, str, int, bool]) -> dict[str, object]:
     folder, method, seed, policy = job
-    return result_row(
-        clear_nb.train(folder / "data", method, seed=seed, out=folder / method, policy=policy)
+    run = clear_nb.train(
+        folder / "data", method, preset="quick@1", seed=seed, out=folder / method, policy=policy
     )
+    return result_row(run)
 
 
 jobs = []

@@ -6,6 +6,7 @@
 __all__ = ['run_demo']
 
 # %% ../../nbs/plumbing/reports/demo.ipynb #0da69584
+import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,14 +18,14 @@ from .._base.registry import Sent, receive
 from .._base.workers import in_order
 from ..data.generate import make_dataset
 from ..presets import PRESETS, lineage, resolve_preset
-from ._demo_page import write_demo_report
+from ._demo_page import write_demo_report, write_first_look
 from ..runs.scoring import evaluate
 from ..runs.train import train
 from ..training.loop import choose_device
 from ..worlds.clips import load_clips
 
 # %% ../../nbs/plumbing/reports/demo.ipynb #7d1ad6ea
-_METHODS = ("clear", "rssm", "blind")
+_METHODS = ("clear", "clear-lens", "rssm", "blind")
 
 
 def _one_run(
@@ -60,6 +61,10 @@ def run_demo(
         data = make_dataset(
             "cheetah-run", out=out / "data", preset=preset, seed=seed, videos=videos, jobs=jobs
         )
+        first_look = out / "first_look.png"
+        if not first_look.exists():
+            write_first_look(first_look, data)
+            print(f"A first picture, while the methods train: {first_look}", file=sys.stderr)
         sent = PRESETS.to_send(*lineage(preset))
         scores = in_order(partial(_one_run, out, preset, sent, seed, device), _METHODS, jobs)
         metrics: dict[str, Any] = dict(zip(_METHODS, scores, strict=True))

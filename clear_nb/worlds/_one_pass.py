@@ -7,6 +7,7 @@ __all__ = ['OnePass']
 
 # %% ../../nbs/plumbing/worlds/one_pass.ipynb #c762650b
 import ctypes
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,11 @@ class OnePass:
 
     def __init__(self, physics: Any, camera: Any) -> None:
         import mujoco
-        from OpenGL.raw.GL.VERSION import GL_1_0  # only after dm_control has chosen a backend
 
         self._mujoco = mujoco
-        self._gl = GL_1_0
+        self._gl = import_module(
+            "OpenGL.raw.GL.VERSION.GL_1_0"
+        )  # once dm_control has chosen a backend
         self._contexts = physics.contexts
         self._camera = camera
         self._viewport = mujoco.MjrRect(0, 0, camera.width, camera.height)
@@ -64,7 +66,7 @@ class OnePass:
             context.call(self._render)
 
         size = self._pixels.shape[1::-1]
-        picture = Image.frombuffer("RGBX", size, self._pixels.data, "raw", "RGBX", 0, 1).reduce(2)
+        picture = Image.frombuffer("RGBX", size, self._pixels, "raw", "RGBX", 0, 1).reduce(2)
         upright = picture.tobytes("raw", "RGB", 0, -1)  # OpenGL's first row is the lowest
         colours = np.frombuffer(bytearray(upright), np.uint8).reshape(picture.height, -1, 3)
         alpha = self._pixels[::-1, :, 3].copy()

@@ -85,7 +85,7 @@ class _VideoRenderer(Renderer):
         video = self.clip[moment]
         if moment not in self.thumbnails:
             small = Image.fromarray(video).resize((4, 4), Image.Resampling.BOX)
-            self.thumbnails[moment] = np.ravel(small) / np.float32(255)
+            self.thumbnails[moment] = np.asarray(small).ravel() / np.float32(255)
         distractor = self.thumbnails[moment].copy()
         return Frame(_over(shot, video), shot.agent > 127, shot.solid == 0, distractor)
 
