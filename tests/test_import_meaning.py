@@ -187,3 +187,15 @@ def test_data_from_another_world_is_pointed_out(tmp_path):
     np.savez(tmp_path / "a.npz", frames=FRAMES + 130, actions=np.zeros((5, 1)))
     with pytest.warns(UserWarning, match="does not look like this data.*Check --task"):
         clear_nb.import_dataset(tmp_path / "a.npz", tmp_path / "out", task="cartpole-swingup")
+
+
+def test_a_walkers_random_starts_are_no_reason_for_a_warning(tmp_path, recwarn):
+    renderer = World("walker-walk", "clean", 32, (), True).open_renderer()
+    (tmp_path / "in").mkdir()
+    for seed in range(100, 103):
+        renderer.begin(seed)
+        frame = renderer.draw(renderer.camera.simulator.pose).pixels
+        frame[:2] = 255  # stands for the few pixels that another MuJoCo draws differently
+        np.savez(tmp_path / f"in/{seed}.npz", frames=[frame] * 3, actions=np.zeros((2, 6)))
+    clear_nb.import_dataset(tmp_path / "in", tmp_path / "out", task="walker-walk")
+    assert not [one for one in recwarn if "does not look" in str(one.message)]

@@ -34,9 +34,8 @@ class OnePass:
         import mujoco
 
         self._mujoco = mujoco
-        self._gl = import_module(
-            "OpenGL.raw.GL.VERSION.GL_1_0"
-        )  # once dm_control has chosen a backend
+        # OpenGL may be imported only once dm_control has chosen its backend.
+        self._gl = import_module("OpenGL.raw.GL.VERSION.GL_1_0")
         self._contexts = physics.contexts
         self._camera = camera
         self._viewport = mujoco.MjrRect(0, 0, camera.width, camera.height)

@@ -16,7 +16,6 @@ from ...worlds.distractions import World
 
 # %% ../../../nbs/plumbing/data/foreign/likeness.ipynb #5fdb5e47
 LOOKS = ("current", "older")
-_TOLERATED = 0.12  # of the pixels
 
 
 def _mismatch(world: World, firsts: Array) -> float:
@@ -34,6 +33,16 @@ def _mismatch(world: World, firsts: Array) -> float:
     return float(np.median(np.min(shares, 0)))
 
 
+def _tolerance(world: World) -> float:
+    """The mismatch of the world's own starts, and a margin for other versions of MuJoCo."""
+    renderer = world.open_renderer()
+    firsts = []
+    for seed in range(24, 33):
+        renderer.begin(seed)
+        firsts.append(renderer.draw(renderer.camera.simulator.pose).pixels)
+    return _mismatch(world, np.stack(firsts)) + 0.12
+
+
 def matched_world(world: World, firsts: Array, look: str | None) -> World:
     """`world` with the given look, or the one more like the (N, H, W, 3) first frames."""
     worlds = {name: replace(world, old_floor=name == "older") for name in LOOKS}
@@ -42,7 +51,7 @@ def matched_world(world: World, firsts: Array, look: str | None) -> World:
     shares = {name: _mismatch(one, firsts) for name, one in worlds.items()}
     best = "older" if shares["older"] < shares["current"] - 0.01 else "current"
     chosen = look or best
-    if shares[chosen] > min(_TOLERATED, shares[best] + 0.03):
+    if shares[chosen] > min(_tolerance(worlds[chosen]), shares[best] + 0.03):
         advice = (
             "Check --task, --distraction and --camera." if chosen == best else f"Try --look {best}."
         )
