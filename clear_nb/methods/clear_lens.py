@@ -184,10 +184,9 @@ class ClearLens(Method):
         return Layers(colour - 0.5, agent - 0.5, frames / 255 - colour - 0.5, mask)
 
 # %% ../../nbs/course/10g_clear_lens.ipynb #9d941626
-_POLICY = {"policy.alpha": 0, "policy.updates": 8000, "policy.feature_noise": 0.3}
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "tiny": {"model.lens_width": 4, "model.groups": 8, "model.components": 8, "model.history": 2},
-    "quick": {"training.batch": 12, "training.warm_up": 150} | _POLICY,
+    "quick": {"training.batch": 12, "training.warm_up": 150, "policy.feature_noise": 0.3},
     "paper": {"training.updates": 10_000, "model.lens_width": 64, "model.components": 64},
 }
 

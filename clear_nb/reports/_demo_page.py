@@ -60,8 +60,7 @@ predict, and teaches a small filter to cut the rest away. It was never shown a m
 
 <h2>The policies</h2>
 {{ picture("gif", "race", "The three policies running in the distracted simulator") }}
-<p>The start of each policy's first test episode. All act on frozen features.
-<code>clear</code> and <code>rssm</code> use TD3+BC, and <code>clear-lens</code> only its cloning.
+<p>The start of each policy's first test episode. All are TD3+BC on frozen features.
 <code>rssm</code> is CLEAR's state encoder, trained with one latent for the whole frame.
 
 <h2>Scores</h2>
