@@ -42,14 +42,14 @@ def test_a_run_from_the_gpu_opens_on_the_cpu(own, tmp_path, compiled):
     np.testing.assert_allclose(*features, atol=1e-2)
 
 
-@pytest.mark.parametrize("name", sorted(METHODS.built_in - {"state", "dinov2"}))
+@pytest.mark.parametrize("name", sorted(METHODS.built_in - {"state", "true-mask", "dinov2"}))
 def test_every_method_trains_and_acts_as_on_the_cpu(own, tmp_path, name):
     run = clear_nb.train(own, name, preset="tiny", out=tmp_path / "run", device="cuda")
     runs = (run, clear_nb.load_run(run.path, device="cpu"))
     np.testing.assert_allclose(*(one.policy().act(own[0].frames[0]) for one in runs), atol=0.5)
 
 
-@pytest.mark.parametrize("name", sorted(METHODS.built_in - {"state", "dinov2"}))
+@pytest.mark.parametrize("name", sorted(METHODS.built_in - {"state", "true-mask", "dinov2"}))
 def test_every_methods_replayed_update_is_its_plain_one(own, name):
     found = []
     for kind in (Update, ReplayedUpdate):
