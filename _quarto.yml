@@ -243,6 +243,7 @@ website:
           - nbs/plumbing/workflows.ipynb
           - section: bench
             contents:
+              - nbs/plumbing/bench/agents.ipynb
               - nbs/plumbing/bench/bench.ipynb
               - nbs/plumbing/bench/runs.ipynb
               - nbs/plumbing/bench/table.ipynb

@@ -411,12 +411,13 @@ def _bench(
         Path | None, Option("--json", help="Keep the figures here, and resume from it.")
     ] = None,
     only: Annotated[
-        list[str] | None, Option(help="render, update, policy, compile, learn, dataset or demo.")
+        list[str] | None,
+        Option(help="agent, render, update, policy, compile, learn, dataset or demo."),
     ] = None,
     device: _Device = "auto",
     out: Annotated[Path | None, Option(help="Keep the data and runs in this folder.")] = None,
 ) -> None:
-    """Time this machine beside the baselines. All the rows take about 40 minutes on two cores."""
+    """Time this machine beside the baselines. All the rows take about 100 minutes on two cores."""
     from clear_nb._bench.bench import run_bench
     from clear_nb._bench.table import bench_table
 

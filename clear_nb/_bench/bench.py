@@ -18,7 +18,7 @@ from joblib import cpu_count
 from .._base.errors import UserError, require_choice
 from .._base.files import PathLike, claim, read_json, write_json
 from .._base.progress import progress
-from . import runs, updates
+from . import agents, runs, updates
 from ..runs.provenance import current_commit, hardware_name, versions
 from ..training.loop import choose_device
 
@@ -31,6 +31,7 @@ _ROWS = {
     "learn": runs.time_to_learn,
     "dataset": runs.paper_dataset,
     "demo": runs.demo,
+    "agent": agents.time_to_agent,  # the slowest, so it comes last
 }
 _HEADER = {"format": "clear_nb.bench", "version": 1}
 

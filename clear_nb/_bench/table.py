@@ -51,11 +51,26 @@ def _learning(row: _Row) -> _Lines:
     yield "Time to the demo's targets", ours, f"plain CNN: {theirs}", ratio if tuned["met"] else ""
 
 
+def _agent(row: _Row) -> _Lines:
+    def score(run: _Row) -> str:
+        return f"{100 * run['return'] / row['state']:.0f} after {run['seconds']:.0f} s"
+
+    for run in row["ours"]:
+        yield "Walker under video: score", score(run), "", ""
+    for name, runs in row["peers"].items():
+        best = max(runs, key=lambda run: run["return"])
+        work = f"The same, best in {runs[-1]['seconds']:.0f} s"
+        yield work, "", f"d3rlpy's {name}: {score(best)}", ""
+    if not row["peers"]:
+        yield "The same", "", "d3rlpy is not installed", ""
+
+
 def _command(work: str, row: _Row) -> _Lines:
     yield work, f"{row['seconds'] / 60:.1f} min, {row['gigabytes']:.1f} GB", "", ""
 
 # %% ../../nbs/plumbing/bench/table.ipynb #e6f16990
 _LAYOUTS: dict[str, Callable[[_Row], _Lines]] = {
+    "agent": _agent,
     "render": partial(_race, "A frame of 84 px", "dm_control"),
     "update": partial(_update, "CLEAR update", "plain"),
     "policy": partial(_update, "TD3+BC update", "d3rlpy"),
