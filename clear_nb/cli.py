@@ -84,7 +84,9 @@ def _make_data(
     ] = "medium-expert",
     episodes: Annotated[int | None, Option(help="Default: the preset's.")] = None,
     size: Annotated[int | None, Option(help="Frame size in pixels. Default: the preset's.")] = None,
-    clips: Annotated[int | None, Option(help="Clips for multi-video. Default: up to 4.")] = None,
+    clips: Annotated[
+        int | None, Option(help="For multi-video and camera. Default: up to 4.")
+    ] = None,
     policies: Annotated[Path | None, Option(help="A folder from train-behaviour.")] = None,
     full_quality: Annotated[bool, Option(help="dm_control's own look. Much slower.")] = False,
     jobs: _Jobs = None,

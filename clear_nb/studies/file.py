@@ -32,7 +32,7 @@ from ..runs.sections import keys_of, require_keys
 from ..runs.settings import every_key_of
 from ..runs.transfer_settings import transfer_sections
 from .cells import DATA_DEFAULTS, Cell, Recipe, as_text, resolve
-from ..worlds.distractions import REVISIONS, WITH_VIDEO, make_world
+from ..worlds.distractions import REVISIONS, WITH_CLIPS, WITH_VIDEO, make_world
 from ..worlds.footage import footage_hash
 from ..worlds.suites import open_simulator
 from ..worlds.tasks import TASKS
@@ -258,7 +258,7 @@ def _recipes(grid: _Grid, task: str) -> Iterator[Recipe]:
         require_choice("distraction", distraction, REVISIONS)
         videos = Path(grid.videos) if grid.videos and distraction in WITH_VIDEO else None
         options = given | ({"footage": footage_hash(videos)} if videos else {})
-        for clips in grid.clips if grid.clips and distraction == "multi-video" else [None]:
+        for clips in grid.clips if grid.clips and distraction in WITH_CLIPS else [None]:
             usual = clips is None or (clips == 4 and not videos)
             text = as_text(options if usual else options | {"clips": clips})
             yield Recipe(task, distraction, in_edition(grid.preset, presets.EDITION), text, videos)
@@ -304,8 +304,10 @@ def _cell(grid: _Grid, data: Recipe, name: str, variants: Mapping[str, Any]) -> 
 
 
 def _expand(grid: _Grid, variants: Mapping[str, Any]) -> Iterator[Cell]:
-    if grid.clips and "multi-video" not in grid.distractions:
-        raise UserError("clips applies to multi-video, and a grid with clips does not have it.")
+    if grid.clips and not any(name in WITH_CLIPS for name in grid.distractions):
+        raise UserError(
+            "clips applies to multi-video and camera, and a grid with clips has neither."
+        )
     if grid.videos and not any(name in WITH_VIDEO for name in grid.distractions):
         raise UserError("videos applies to distractions with video, and a grid has none.")
     if grid.unseen and not grid.policy:
