@@ -308,3 +308,9 @@ def test_files_with_other_columns_are_joined_and_own_cells_keep_their_text(resul
     written = list(csv.reader(results[0].read_text().splitlines()))
     assert written[0][-3:] == ["mine", "", ""] and len(load_results(results[0])) == 12
     assert [line[-3:] for line in written[1:5]] == [[note, "a", "b"] for note in notes]
+
+
+@pytest.mark.parametrize("distraction", REVISIONS)
+def test_a_study_can_make_the_data_of_every_distraction(distraction, cells, tmp_path):
+    (cell,) = cells(f"{START}preset = 'tiny'\nseed = 0\ndistraction = '{distraction}'")
+    assert cell.data.make(tmp_path).origin["distraction"] == distraction

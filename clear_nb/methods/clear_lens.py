@@ -233,13 +233,14 @@ def _find_directions(model: ClearLens, teacher: Teacher) -> tuple[Tensor, Tensor
 
 # %% ../../nbs/course/10g_clear_lens.ipynb #d3282250
 class TrueMask(ClearLens):
-    """`clear-lens` with the simulator's mask in place of its lens."""
+    """`clear-lens` with the simulator's mask in place of its lens and its region."""
 
     observes = "masked_frames"
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        return super().defaults(preset, origin) | {"model.groups": 0, "training.updates": 6}
+        unused = {"model.groups": 0, "model.keep_region": False, "training.updates": 6}
+        return super().defaults(preset, origin) | unused
 
     def column(self, data: Dataset) -> Callable[[Array], Array]:
         if "agent_mask" not in data.columns:
