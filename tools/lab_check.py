@@ -1,7 +1,7 @@
-"""Run the course in JupyterLab, top to bottom, and time it: `lab_check.py FOLDER`.
+"""Run the course in JupyterLab, top to bottom, and time it: `lab_check.py FOLDER [NOTEBOOK...]`.
 
 FOLDER must be new. It gets a clone of the last commit, an empty cache, and `course.csv`.
-The notebooks import the `clear_nb` that this Python has.
+Name notebooks to run only those. They import the `clear_nb` that this Python has.
 """
 
 import csv
@@ -37,7 +37,7 @@ def run(page: Page, path: str) -> float:
     return time.monotonic() - start
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, chosen: list[str]) -> None:
     folder.mkdir(parents=True)
     subprocess.run(["git", "clone", "-q", ".", clone := folder / "clone"], check=True)
     token, runtime = secrets.token_hex(), folder / "runtime"
@@ -58,16 +58,15 @@ def main(folder: Path) -> None:
             page.wait_for_selector(".jp-Launcher", timeout=120_000)
             table = csv.writer(file, lineterminator="\n")
             table.writerow(["version", "notebook", "seconds"])
-            for path in sorted(
-                [*clone.glob("nbs/course/*.ipynb"), *clone.glob("nbs/diswm/*.ipynb")]
-            ):
-                seconds = round(run(page, name := path.relative_to(clone).as_posix()))
+            course = [*clone.glob("nbs/course/*.ipynb"), *clone.glob("nbs/diswm/*.ipynb")]
+            for name in chosen or sorted(path.relative_to(clone).as_posix() for path in course):
+                seconds = round(run(page, name))
                 table.writerow([1, name, seconds])
                 print(f"{name}: {seconds} s", flush=True)
     finally:
         server.terminate()
 
 
-if len(sys.argv) != 2 or Path(sys.argv[1]).exists():
+if len(sys.argv) < 2 or Path(sys.argv[1]).exists():
     sys.exit(__doc__)
-main(Path(sys.argv[1]).resolve())
+main(Path(sys.argv[1]).resolve(), sys.argv[2:])
