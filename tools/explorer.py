@@ -27,7 +27,8 @@ def is_standard(run: clear_nb.Run) -> bool:
     clips = {"multi-video": 4, "camera": 4, "single-video": 1}.get(origin["distraction"], 0)
     usual_data = not origin["footage"] and len(origin["clips"]) == clips
     usual_settings = run.settings == resolve_settings(run.method, run.preset, origin=origin)
-    return split_edition(run.preset)[0] == "quick" and usual_data and usual_settings
+    is_quick = split_edition(run.preset)[0] == "quick"
+    return is_quick and usual_data and usual_settings and run.model.observes == "frames"
 
 
 def add(run: clear_nb.Run, entries: dict[str, dict]) -> None:
@@ -36,7 +37,7 @@ def add(run: clear_nb.Run, entries: dict[str, dict]) -> None:
     if run.seed > entries.get(name := "_".join(entry.values()), {}).get("seed", run.seed):
         return
     episode, end = data[data.held_out[-1]], FIRST + FRAMES
-    parts = run.try_separate(getattr(episode, run.model.observes)[:end], episode.actions[: end - 1])
+    parts = run.try_separate(episode.frames[:end], episode.actions[: end - 1])
     if parts is None:
         return
     panels = _panels(episode.frames[:end], parts)
