@@ -1545,6 +1545,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                            'clear_nb/runs/scoring.py'),
                                        'clear_nb.runs.scoring.make_env': ( 'plumbing/runs/scoring.html#make_env',
                                                                            'clear_nb/runs/scoring.py'),
+                                       'clear_nb.runs.scoring.play_test_episodes': ( 'plumbing/runs/scoring.html#play_test_episodes',
+                                                                                     'clear_nb/runs/scoring.py'),
                                        'clear_nb.runs.scoring.result_row': ( 'plumbing/runs/scoring.html#result_row',
                                                                              'clear_nb/runs/scoring.py'),
                                        'clear_nb.runs.scoring.unseen_world': ( 'plumbing/runs/scoring.html#unseen_world',

@@ -18,13 +18,11 @@ import numpy as np
 import torch
 
 from .._base.arrays import Array
-from .._base.seeds import evaluation_seed
 from .updates import Row
 from ..data.generate import make_dataset
 from ..data.store import Dataset
 from ..data.world_file import load_world
-from ..evaluation.rollouts import returns_together
-from ..runs.scoring import evaluate
+from ..runs.scoring import evaluate, play_test_episodes
 from ..runs.settings import resolve_settings
 from ..runs.train import train
 from ..worlds.environment import DistractedEnv
@@ -80,23 +78,18 @@ def _peer_table(data: Dataset) -> Any:
 
 def _peer_return(algorithm: Any, data: Dataset, preset: str) -> float:
     test = resolve_settings("clear-lens", preset).evaluation
-    envs = [DistractedEnv(load_world(data.path), test.steps) for _ in range(5)]
-    seeds = [evaluation_seed(0, number) for number in range(test.episodes)]
+    world = load_world(data.path)
+    envs = [DistractedEnv(world, test.steps) for _ in range(5)]
     policy: Any = _StackingPolicy(algorithm)
-    returns: list[float] = []
-    for first in range(0, len(seeds), len(envs)):
-        some = seeds[first : first + len(envs)]
-        returns.extend(returns_together(policy, envs[: len(some)], some))
-    return float(np.mean(returns))
+    return float(np.mean(play_test_episodes(policy, envs, test.episodes, seed=0, name="d3rlpy")))
 
 
 def _peer_run(
-    name: str, data: Dataset, budget: float, preset: str, device: torch.device
+    name: str, table: Any, data: Dataset, budget: float, preset: str, device: torch.device
 ) -> Iterator[Row]:
     import d3rlpy
 
     d3rlpy.seed(0)
-    table = _peer_table(data)
     configs = {"TD3+BC": d3rlpy.algos.TD3PlusBCConfig, "BC": d3rlpy.algos.BCConfig}
     config = configs[name](observation_scaler=d3rlpy.preprocessing.PixelObservationScaler())
     algorithm = config.create(f"{device.type}:{device.index or 0}")
@@ -124,6 +117,7 @@ def time_to_agent(folder: Path, device: torch.device, preset: str = "quick") -> 
     if find_spec("d3rlpy"):
         row["d3rlpy"] = version("d3rlpy")
         budget = 10 * ours[-1]["seconds"]
+        table = _peer_table(data)
         for name in ("TD3+BC", "BC"):
-            row["peers"][name] = list(_peer_run(name, data, budget, preset, device))
+            row["peers"][name] = list(_peer_run(name, table, data, budget, preset, device))
     return row
