@@ -25,7 +25,7 @@ from ..data.world_file import load_world
 from ..runs.scoring import evaluate, play_test_episodes
 from ..runs.settings import resolve_settings
 from ..runs.train import train
-from ..worlds.environment import DistractedEnv
+from ..worlds.environment import open_environments
 
 # %% ../../nbs/plumbing/bench/agents.ipynb #222e7a16
 def _our_runs(data: Dataset, folder: Path, preset: str, device: torch.device) -> Iterator[Row]:
@@ -79,7 +79,7 @@ def _peer_table(data: Dataset) -> Any:
 def _peer_return(algorithm: Any, data: Dataset, preset: str) -> float:
     test = resolve_settings("clear-lens", preset).evaluation
     world = load_world(data.path)
-    envs = [DistractedEnv(world, test.steps) for _ in range(5)]
+    envs = open_environments(world, test.episodes, test.steps)
     policy: Any = _StackingPolicy(algorithm)
     return float(np.mean(play_test_episodes(policy, envs, test.episodes, seed=0, name="d3rlpy")))
 

@@ -67,7 +67,9 @@ def _demonstrate(simulator: Simulator, job: _Job) -> tuple[Trajectory, int]:
 # %% ../../nbs/course/02d_generate.ipynb #c0b8407a
 def _render_episode(renderer: Renderer, trajectory: Trajectory, seed: int) -> Episode:
     renderer.begin(seed)
-    frames = [renderer.draw(pose) for pose in trajectory.poses]
+    frames = []
+    for first in range(0, len(trajectory.poses), 16):
+        frames += renderer.draw_all(list(trajectory.poses[first : first + 16]))
 
     def stacked(field: str) -> Array | None:
         values = [getattr(frame, field) for frame in frames]

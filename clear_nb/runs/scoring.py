@@ -34,7 +34,7 @@ from .run import Run
 from .train import cached_features
 from ..worlds.clips import load_clips, unseen_clips
 from ..worlds.distractions import WITH_VIDEO, World, make_world
-from ..worlds.environment import DistractedEnv, Environment
+from ..worlds.environment import DistractedEnv, Environment, open_environments
 from ..worlds.suites import open_simulator
 from ..worlds.tasks import Simulator, record
 
@@ -70,8 +70,8 @@ def make_env(run: Run, world: World) -> DistractedEnv:
 
 
 def _returns_in(run: Run, world: World, test: _Test) -> dict[str, float]:
-    """Each environment has an OpenGL context of its own, so only a few are open at once."""
-    envs = [make_env(run, world) for _ in range(min(5, test.episodes))]
+    steps = run.settings.evaluation.steps
+    envs = open_environments(world, test.episodes, steps, run.model.observes)
     return _returns(run, envs, test)
 
 

@@ -6,6 +6,7 @@
 __all__ = ['Shot', 'Camera']
 
 # %% ../../nbs/course/01b_camera.ipynb #33105962
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from .._base.arrays import Array
-from ._one_pass import OnePass
+from ._one_pass import OnePass, halve_picture
 from .opengl import no_opengl
 from .tasks import Simulator
 
@@ -146,16 +147,30 @@ class Camera:
         colour = np.array(colour) if self._full_quality else _halve(colour)
         return Shot(colour, _halve((shape > 0) * np.uint8(255)), _halve(self._moves.take(shape)))
 
+    def _try_one_pass(self, pose: Array) -> None:
+        """Draw a scene both ways, to see whether this driver gives the same picture."""
+        shot = self.shoot(pose)
+        self._one_pass = OnePass(self.simulator.physics, self._colours)
+        picture = self._one_pass.draw()
+        assert picture is not None
+        colour, _, agent = halve_picture(picture)
+        agree = (colour == shot.colour).all() and (agent == shot.agent).all()
+        self._needs_two_passes = not (agree and self._one_pass.opaque)
+
+    def glance_all(self, poses: Sequence[Array]) -> list[Shot]:
+        """`glance` at a few poses. Drawing them back to back keeps the processor's caches warm."""
+        if self._needs_two_passes:
+            return [self.shoot(pose) for pose in poses]
+        pictures = []
+        for pose in poses:
+            self._take(pose)
+            picture = self._one_pass.draw() if self._one_pass else None
+            if picture is None:  # the scene is new
+                self._try_one_pass(pose)
+                return [self.shoot(one) for one in poses]
+            pictures.append(picture)
+        return list(map(Shot, *halve_picture(np.array(pictures))))
+
     def glance(self, pose: Array) -> Shot:
         """`shoot`, in half the time. If the camera draws a sky, `solid` may include it."""
-        if self._needs_two_passes:
-            return self.shoot(pose)
-        self._take(pose)
-        if self._one_pass and (parts := self._one_pass.draw()):
-            return Shot(*parts)
-        shot = self.shoot(pose)  # the first of a scene is drawn both ways, to try the driver
-        self._one_pass = OnePass(self.simulator.physics, self._colours)
-        parts = self._one_pass.draw()
-        agree = parts and (parts[0] == shot.colour).all() and (parts[2] == shot.agent).all()
-        self._needs_two_passes = not (agree and self._one_pass.opaque)
-        return shot
+        return self.glance_all([pose])[0]

@@ -54,6 +54,15 @@ class Renderer:
         shot = self.camera.glance(pose)
         return Frame(shot.colour, shot.agent > 127)
 
+    def draw_all(self, poses: Sequence[Array]) -> list[Frame]:
+        """The episode's next few frames, where their poses are known beforehand."""
+        return [self.draw(pose) for pose in poses]
+
+    def _shots(self, poses: Sequence[Array]) -> list[Shot]:
+        if hasattr(self.camera, "glance_all"):  # another suite's camera need not have it
+            return self.camera.glance_all(poses)
+        return [self.camera.glance(pose) for pose in poses]
+
 
 Stage = Renderer  # its name in release 0.1
 
@@ -80,7 +89,12 @@ class _VideoRenderer(Renderer):
         self.time = int(self.rng.integers(max(1, 2 * (len(self.clip) - 1))))
 
     def draw(self, pose: Array) -> Frame:
-        shot = self.camera.glance(pose)
+        return self._compose(self.camera.glance(pose))
+
+    def draw_all(self, poses: Sequence[Array]) -> list[Frame]:
+        return [self._compose(shot) for shot in self._shots(poses)]
+
+    def _compose(self, shot: Shot) -> Frame:
         moment = bounce(self.time, len(self.clip))
         self.time += 1
         video = self.clip[moment]
@@ -115,8 +129,8 @@ class _GridRenderer(Renderer):
         near = slice(None, _tile(self.size))
         far = slice(-_tile(self.size), None)
         corners = [(near, near), (near, far), (far, near), (far, far)]
-        for index, shown in enumerate([pose, *(other.pose for other in self.others)]):
-            shot = self.camera.glance(shown)
+        poses = [pose, *(other.pose for other in self.others)]
+        for index, shot in enumerate(self._shots(poses)):
             pixels[corners[index]] = shot.colour
             masks[min(index, 1)][corners[index]] = shot.agent > 127
         return Frame(pixels, masks[0], masks[1], np.concatenate(self.states))
@@ -148,6 +162,8 @@ _TOP_SPEED = np.array([0.01, 0.01, 0.006, 0.01])  # for each control step
 
 
 class _DriftingRenderer(_VideoRenderer):
+    draw_all = Renderer.draw_all  # the camera moves between frames
+
     def __init__(self, camera: Camera, clips: Sequence[Array]) -> None:
         super().__init__(camera, clips)
         self.usual = camera.colours
@@ -215,12 +231,17 @@ class World:
     full_quality: bool = False  # dm_control's own look, at many times the cost
     old_floor: bool = False  # as older releases of MuJoCo drew it
 
-    def open_renderer(self) -> Renderer:
-        """Open a renderer for this world."""
+    def open_camera(self) -> Camera:
+        """Open a camera that suits this world's renderers."""
         side = _tile(self.size) if self.distraction == "grid" else self.size
         camera = open_camera(self.task, side, not self.clips, self.full_quality)
         if self.old_floor:
             camera.use_old_floor()
+        return camera
+
+    def open_renderer(self, camera: Camera | None = None) -> Renderer:
+        """Open a renderer for this world, with a camera of its own unless it is given one."""
+        camera = camera or self.open_camera()
         if self.distraction == "grid":
             return _GridRenderer(camera, self.task, self.size)
         if self.distraction == "camera":

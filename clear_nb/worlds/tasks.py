@@ -55,35 +55,45 @@ class Simulator:
         self._centre = (high + low) / 2
         self._radius = (high - low) / 2
         self._substeps = round(self._env.control_timestep() / self.physics.timestep())
+        self._limit = self._env._step_limit  # in control steps; it has no public name
+        self._elapsed = 0
         self.action_size: int = spec.shape[0]
         self.state_size: int = self._env.observation_spec()["observations"].shape[0]
 
     def reset(self, seed: int) -> Array:
         """Start the episode that `seed` names, and return its first state."""
         self._env.task.random.seed(seed)
+        self._elapsed = 0
         return np.asarray(self._env.reset().observation["observations"], np.float32)
 
     def _control(self, action: Array) -> Array:
-        return np.asarray(self._centre + self._radius * np.clip(action, -1, 1))
+        return np.asarray(self._centre + self._radius * np.asarray(action).clip(-1, 1))
+
+    def _state(self) -> Array:
+        parts = self._env.task.get_observation(self.physics).values()
+        return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
 
     def step(self, action: Array) -> tuple[Array, float, bool]:
         """Return the next state, the summed reward, and whether time has run out."""
+        task = self._env.task
         control = self._control(action)
         reward = 0.0
         for _ in range(ACTION_REPEAT):
-            outcome = self._env.step(control)
-            reward += float(outcome.reward)
-            if outcome.last():
+            task.before_step(control, self.physics)
+            self.physics.step(self._substeps)
+            task.after_step(self.physics)
+            reward += float(task.get_reward(self.physics))
+            self._elapsed += 1
+            over = self._elapsed >= self._limit or task.get_termination(self.physics) is not None
+            if over:
                 break
-        return np.asarray(outcome.observation["observations"], np.float32), reward, outcome.last()
+        return self._state(), reward, over
 
     def move(self, action: Array) -> Array:
         """A cheaper `step` for a body that nobody pays or times. Returns the next state."""
-        task = self._env.task
-        task.before_step(self._control(action), self.physics)
+        self._env.task.before_step(self._control(action), self.physics)
         self.physics.step(ACTION_REPEAT * self._substeps)
-        parts = task.get_observation(self.physics).values()
-        return np.concatenate([part.ravel() for part in parts], dtype=np.float32)
+        return self._state()
 
     @property
     def earning(self) -> bool:
