@@ -14,7 +14,10 @@ NAMES = """
 mujoco mujoco-core dm_control dm-env dm-tree glfw PyOpenGL
 pydantic pydantic_core annotated-types typing-inspection typing_extensions platformdirs
 """.split()
-UNUSED = {"locomotion", "manipulation", "entities", "third_party", "dog_assets"}  # in dm_control
+
+# The parts of dm_control that the suite does not load.
+UNUSED = {"locomotion", "manipulation", "entities", "third_party", "dog_assets"}
+UNUSED |= {"testing", "test_assets", "blender", "all_domains.png"}
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--out", type=Path, default=Path(".tools/gpu-wheels"))

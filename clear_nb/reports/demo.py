@@ -6,26 +6,38 @@
 __all__ = ['run_demo']
 
 # %% ../../nbs/plumbing/reports/demo.ipynb #0da69584
+import math
 import sys
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from .._base.errors import require_seed
-from .._base.files import PathLike, claim, write_json
+from .._base.files import PathLike, claim, stored_request, write_json
 from .._base.progress import row
 from .._base.registry import Sent, receive
 from .._base.workers import in_order
 from ..data.generate import make_dataset
 from ..presets import PRESETS, lineage, resolve_preset
 from ._demo_page import write_demo_report, write_first_look
+from ..runs.run import VERSION
 from ..runs.scoring import evaluate
+from ..runs.settings import resolve_settings
 from ..runs.train import train
 from ..training.loop import choose_device
 from ..worlds.clips import load_clips
 
 # %% ../../nbs/plumbing/reports/demo.ipynb #7d1ad6ea
 _METHODS = ("clear", "clear-lens", "rssm", "blind")
+
+
+def _changes(folder: Path, method: str, preset: str) -> dict[str, Any]:
+    """`blind` is here for the probe's floor, which needs no decoder and few updates."""
+    begun = stored_request(folder, "run", VERSION)
+    if method != "blind" or (begun and begun["settings"]["model"]["elbo_weight"]):
+        return {}
+    updates = resolve_settings(method, preset).training.updates
+    return {"model.elbo_weight": 0, "training.updates": math.ceil(updates / 5)}
 
 
 def _one_run(
@@ -35,6 +47,7 @@ def _one_run(
     token = row.set(_METHODS.index(method))
     try:
         options: dict[str, Any] = {"preset": preset, "seed": seed, "device": device}
+        options["settings"] = _changes(out / method, method, preset)
         return evaluate(
             train(out / "data", method, out=out / method, policy=method != "blind", **options)
         )

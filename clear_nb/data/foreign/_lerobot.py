@@ -16,7 +16,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import av
 import numpy as np
 
 from ..._base.arrays import Array
@@ -35,6 +34,8 @@ class _Header(NamedTuple):
 
 
 def _header(path: Path) -> _Header:
+    import av  # large, and needed for videos only
+
     with reading(path), path.open("rb") as file, av.open(file, "r") as container:
         width, height = upright_frame(next(container.decode(video=0))).size
         fps = float(container.streams.video[0].guessed_rate or 0)
@@ -42,6 +43,8 @@ def _header(path: Path) -> _Header:
 
 
 def _video(path: Path, times: Array, header: _Header) -> Column:
+    import av
+
     slack = 0.5 / header.fps
 
     def fetch(start: int, stop: int) -> Array:
