@@ -107,6 +107,11 @@ website:
           - nbs/course/10f_projection.ipynb
           - nbs/course/10g_clear_lens.ipynb
           - nbs/course/10h_lens_results.ipynb
+      - section: More offline learners
+        contents:
+          - nbs/baselines/16_cloning.ipynb
+          - nbs/baselines/17_iql.ipynb
+          - nbs/baselines/18_rebrac.ipynb
       - section: "11. Disentangling"
         contents:
           - nbs/diswm/11a_video_model.ipynb
@@ -163,6 +168,7 @@ website:
               - nbs/plumbing/base/errors.ipynb
               - nbs/plumbing/base/files.ipynb
               - nbs/plumbing/base/hashing.ipynb
+              - nbs/plumbing/base/importing.ipynb
               - nbs/plumbing/base/legacy.ipynb
               - nbs/plumbing/base/moved.ipynb
               - nbs/plumbing/base/progress.ipynb
@@ -174,20 +180,27 @@ website:
           - section: worlds
             contents:
               - nbs/plumbing/worlds/footage.ipynb
+              - nbs/plumbing/worlds/gym_tasks.ipynb
+              - nbs/plumbing/worlds/gym_video.ipynb
               - nbs/plumbing/worlds/one_pass.ipynb
               - nbs/plumbing/worlds/opengl.ipynb
               - nbs/plumbing/worlds/patterns.ipynb
               - nbs/plumbing/worlds/pictures.ipynb
               - nbs/plumbing/worlds/suites.ipynb
+              - nbs/plumbing/worlds/user_envs.ipynb
           - nbs/plumbing/plots.ipynb
           - section: data
             contents:
               - nbs/plumbing/data/feeding.ipynb
+              - nbs/plumbing/data/collecting.ipynb
               - nbs/plumbing/data/loading.ipynb
               - nbs/plumbing/data/replay.ipynb
+              - nbs/plumbing/data/sensors.ipynb
+              - nbs/plumbing/data/to_minari.ipynb
               - nbs/plumbing/data/world_file.ipynb
               - nbs/plumbing/data/writer.ipynb
               - nbs/plumbing/data/foreign/arrays.ipynb
+              - nbs/plumbing/data/foreign/cameras.ipynb
               - nbs/plumbing/data/foreign/columns.ipynb
               - nbs/plumbing/data/foreign/conversion.ipynb
               - nbs/plumbing/data/foreign/encoded.ipynb
@@ -207,7 +220,10 @@ website:
             contents:
               - nbs/plumbing/runs/catalogue.ipynb
               - nbs/plumbing/runs/exporting.ipynb
+              - nbs/plumbing/runs/imitation.ipynb
               - nbs/plumbing/runs/limits.ipynb
+              - nbs/plumbing/runs/native_frames.ipynb
+              - nbs/plumbing/runs/playing.ipynb
               - nbs/plumbing/runs/provenance.ipynb
               - nbs/plumbing/runs/request.ipynb
               - nbs/plumbing/runs/resuming.ipynb
@@ -216,8 +232,10 @@ website:
               - nbs/plumbing/runs/sections.ipynb
               - nbs/plumbing/runs/settings.ipynb
               - nbs/plumbing/runs/stages.ipynb
+              - nbs/plumbing/runs/to_onnx.ipynb
               - nbs/plumbing/runs/transfer.ipynb
               - nbs/plumbing/runs/transfer_settings.ipynb
+              - nbs/plumbing/runs/watching.ipynb
           - section: studies
             contents:
               - nbs/plumbing/studies/cells.ipynb
@@ -225,13 +243,16 @@ website:
               - nbs/plumbing/studies/file.ipynb
               - nbs/plumbing/studies/jobs.ipynb
               - nbs/plumbing/studies/old_footage.ipynb
+              - nbs/plumbing/studies/own_data.ipynb
               - nbs/plumbing/studies/results.ipynb
               - nbs/plumbing/studies/rows.ipynb
               - nbs/plumbing/studies/slurm.ipynb
               - nbs/plumbing/studies/study.ipynb
+              - nbs/plumbing/studies/sweeps.ipynb
           - section: reports
             contents:
               - nbs/plumbing/reports/claims.ipynb
+              - nbs/plumbing/reports/acting.ipynb
               - nbs/plumbing/reports/demo.ipynb
               - nbs/plumbing/reports/demo_page.ipynb
               - nbs/plumbing/reports/inspection.ipynb

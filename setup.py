@@ -8,7 +8,8 @@ from setuptools import find_packages, setup
 parser = ConfigParser()
 parser.read("settings.ini", encoding="utf-8")
 settings = parser["DEFAULT"]
-extras = {name: settings[f"{name}_requirements"].split() for name in ("import", "dinov2", "slurm")}
+names = ("import", "dinov2", "slurm", "onnx", "minari", "tensorboard")
+extras = {name: settings[f"{name}_requirements"].split() for name in names}
 extras["dev"] = sum(extras.values(), settings["dev_requirements"].split())
 
 setup(

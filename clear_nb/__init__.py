@@ -14,12 +14,14 @@ if TYPE_CHECKING:
     from clear_nb._base.errors import UserError as UserError
     from clear_nb.agents.offline.base import OfflineLearner as OfflineLearner
     from clear_nb.agents.online.base import OnlineAgent as OnlineAgent
+    from clear_nb.data.collecting import collect as collect
     from clear_nb.data.episodes import Episode as Episode
     from clear_nb.data.foreign.importing import import_dataset as import_dataset
     from clear_nb.data.generate import make_dataset as make_dataset
     from clear_nb.data.loading import load_dataset as load_dataset
     from clear_nb.data.store import Dataset as Dataset
     from clear_nb.data.store import write_dataset as write_dataset
+    from clear_nb.data.to_minari import export_minari as export_minari
     from clear_nb.methods.base import Method as Method
     from clear_nb.nets.learner import Objective as Objective
     from clear_nb.presets import register_preset as register_preset
@@ -37,6 +39,7 @@ if TYPE_CHECKING:
     from clear_nb.studies.results import load_results as load_results
     from clear_nb.workflows import run_study as run_study
     from clear_nb.workflows import transfer as transfer
+    from clear_nb.worlds.gym_video import VideoDistraction as VideoDistraction
     from clear_nb.worlds.suites import register_suite as register_suite
 
 # %% ../nbs/plumbing/package.ipynb #f9d02891
@@ -50,7 +53,10 @@ _HOMES = {
     "Run": "runs.run",
     "Transfer": "runs.transfer",
     "UserError": "_base.errors",
+    "VideoDistraction": "worlds.gym_video",
+    "collect": "data.collecting",
     "evaluate": "runs.scoring",
+    "export_minari": "data.to_minari",
     "export_run": "runs.exporting",
     "import_dataset": "data.foreign.importing",
     "load_dataset": "data.loading",
@@ -80,3 +86,17 @@ def __getattr__(name: str) -> Any:
 
 def __dir__() -> list[str]:
     return list(_HOMES)
+
+# %% ../nbs/plumbing/package.ipynb #bc78b58d
+def _register_tasks() -> None:
+    import gymnasium
+
+    from clear_nb.worlds.tasks import TASKS
+
+    entry_point = "clear_nb.worlds.gym_tasks:DistractedTask"
+    for task in TASKS:
+        if f"clear_nb/{task}-v0" not in gymnasium.registry:
+            gymnasium.register(f"clear_nb/{task}-v0", entry_point, kwargs={"task": task})
+
+
+_register_tasks()

@@ -42,6 +42,7 @@ _Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 _Jobs = Annotated[int | None, Option(min=1, help="Processes to use. Default: one for each core.")]
 _Videos = Annotated[Path | None, Option(help="A video, or a folder of videos or of frames.")]
 _Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
+_ENV = "A Gymnasium id, or a function that makes an environment, as FILE.py:NAME."
 _DISTRACTIONS = "clean, single-video, multi-video, grid, colors, colors-b, camera or twin."
 
 
@@ -66,7 +67,7 @@ def _before_any_command(
     ] = None,
 ) -> None:
     if imports:
-        from clear_nb.studies.file import import_all
+        from clear_nb._base.importing import import_all
 
         import_all(imports)
 
@@ -103,7 +104,7 @@ def _make_data(
 
 def _describe(data: "Dataset") -> None:
     origin = data.origin
-    named = ("source", "camera", "task", "distraction", "quality", "seed")
+    named = ("source", "env", "policy", "camera", "task", "distraction", "quality", "seed")
     _show({key: origin[key] for key in named if key in origin})
     if origin.get("old_floor"):
         _show({"look": "older MuJoCo"})
@@ -148,7 +149,10 @@ def _summarise(episodes: Iterable["Episode"], held_out: str = "") -> None:
     _show(facts)
 
 # %% ../nbs/plumbing/cli.ipynb #b4554866
-_Camera = Annotated[str | None, Option(help="Which of several cameras to read.")]
+_Camera = Annotated[str | None, Option(help="The camera to read, or several, as in top,wrist.")]
+_Proprio = Annotated[
+    str | None, Option(metavar="KEY", help="Joint readings for the policy. Commas join several.")
+]
 _Alignment = Annotated[
     str | None,
     Option(
@@ -175,13 +179,15 @@ def _info(
     size: _Shrink = None,
     pixel_range: _Range = None,
     key: _Key = None,
+    proprio: _Proprio = None,
 ) -> None:
     """Describe a dataset, ours or foreign."""
     from clear_nb.data.foreign.fields import Choices
     from clear_nb.data.foreign.importing import read_episodes
     from clear_nb.data.store import Dataset
 
-    choices = Choices(camera, alignment, done, size, pixel_range, _pairs(key))
+    keys = _pairs(key) | ({"proprio": proprio} if proprio else {})
+    choices = Choices(camera, alignment, done, size, pixel_range, keys)
     if (data / "dataset.json").exists() and choices == Choices():
         dataset = Dataset(data)
         dataset.verify()
@@ -202,6 +208,7 @@ def _import(
     size: _Shrink = None,
     pixel_range: _Range = None,
     key: _Key = None,
+    proprio: _Proprio = None,
     task: Annotated[str | None, Option(help="The dm_control task to test policies in.")] = None,
     distraction: Annotated[str | None, Option(help="That task's. Default: clean.")] = None,
     videos: _Videos = None,
@@ -214,9 +221,44 @@ def _import(
 
     options: dict[str, Any] = {"camera": camera, "alignment": alignment, "done": done}
     options |= {"size": size, "pixel_range": pixel_range, "keys": _pairs(key), "look": look}
+    options["proprio"] = proprio
     _describe(
         import_dataset(path, out, task=task, distraction=distraction, videos=videos, **options)
     )
+
+# %% ../nbs/plumbing/cli.ipynb #75f338da
+@_app.command("collect")
+def _collect(
+    env: Annotated[str, Argument(help=_ENV)],
+    out: _Out,
+    policy: Annotated[
+        str | None,
+        Option(help="A function of the observation and info, as FILE.py:NAME. Default: random."),
+    ] = None,
+    episodes: Annotated[int, Option(min=1, help="How many to record.")] = 100,
+    steps: Annotated[int, Option(min=1, help="Cut an episode after this many.")] = 1000,
+    seed: _Seed = 0,
+    size: Annotated[
+        int | None, Option(help="Resize to this longer side. Default: 48 if it is over 128.")
+    ] = None,
+    camera: _Camera = None,
+    proprio: _Proprio = None,
+) -> None:
+    """Record a dataset in an environment of your own."""
+    from clear_nb.data.collecting import collect
+
+    options: dict[str, Any] = {"episodes": episodes, "steps": steps, "seed": seed, "size": size}
+    _describe(collect(env, out, policy=policy, camera=camera, proprio=proprio, **options))
+
+
+@_app.command("export-minari")
+def _export_minari(
+    data: _Data, out: Annotated[Path, Option(help="A new folder, named like arm-v0.")]
+) -> None:
+    """Save a dataset in Minari's format."""
+    from clear_nb.data.to_minari import export_minari
+
+    print(export_minari(data, out))
 
 # %% ../nbs/plumbing/cli.ipynb #c4aa1f67
 @_app.command("train-behaviour")
@@ -267,6 +309,11 @@ def _train(
     start_from: Annotated[
         Path | None, Option(help="A finished run, whose stages are reused or trained for longer.")
     ] = None,
+    tensorboard: Annotated[bool, Option(help="Also write the curves for TensorBoard.")] = False,
+    score_every: Annotated[
+        int | None, Option(help="Add the policy's return to its curves after so many updates.")
+    ] = None,
+    env: Annotated[str | None, Option(help=f"Where --score-every plays. {_ENV}")] = None,
 ) -> None:
     """Train a representation, and a policy on it."""
     from clear_nb.data.loading import load_dataset
@@ -278,6 +325,7 @@ def _train(
         advice = " Give that option to `clear-nb import`, and train on the folder that it writes."
         raise UserError(f"{error}{advice * (' --' in str(error))}") from error
     options: dict[str, Any] = {"preset": preset, "seed": seed, "device": device, "policy": policy}
+    options |= {"tensorboard": tensorboard, "score_every": score_every, "env": env}
     run = train(
         dataset, method, out=out, settings=_pairs(settings), start_from=start_from, **options
     )
@@ -290,6 +338,7 @@ def _evaluate(
     distraction: Annotated[str | None, Option(help=f"Test under {_DISTRACTIONS}")] = None,
     videos: _Videos = None,
     unseen: Annotated[bool, Option(help="Test on backgrounds not trained on.")] = False,
+    env: Annotated[str | None, Option(help=f"Test in your own environment. {_ENV}")] = None,
     data: _Moved = None,
     device: _Device = "auto",
     episodes: Annotated[int | None, Option(help="Test on this many. Default: the run's.")] = None,
@@ -298,7 +347,9 @@ def _evaluate(
     ] = None,
 ) -> None:
     """Measure a run's return, probes and masks. Prints them as JSON, and writes a report."""
+    from clear_nb.reports.acting import record_acting
     from clear_nb.reports.run import left_out, write_report
+    from clear_nb.runs.playing import has_world
     from clear_nb.runs.run import Run
     from clear_nb.runs.scoring import evaluate
 
@@ -308,12 +359,19 @@ def _evaluate(
         distraction=distraction,
         videos=videos,
         unseen=unseen,
+        env=env,
         data=data,
         episodes=episodes,
         seed=seed,
     )
+    usual = {distraction, videos, episodes, seed} == {None} and not unseen
+    if usual and env and not has_world(opened):  # these are now the run's own returns
+        record_acting(opened, env)
+        metrics = evaluate(opened, data=data)
+    elif env:
+        usual = False
     print(json.dumps(metrics, indent=1))
-    if {distraction, videos, episodes, seed} == {None} and not unseen:
+    if usual:
         try:
             dataset = opened.dataset(data)
         except UserError as error:  # stored metrics outlive their data
@@ -330,11 +388,15 @@ def _export(
     out: _Out,
     features: Annotated[bool, Option(help="Also save the dataset's features as arrays.")] = True,
     data: _Moved = None,
+    encode: Annotated[
+        Path | None, Option(help="Save this dataset's features, and not the run's own.")
+    ] = None,
+    onnx: Annotated[bool, Option(help="Also save the policy as ONNX.")] = False,
 ) -> None:
     """Save a run's encoder, policy and features for use without clear_nb."""
     from clear_nb.runs.exporting import export_run
 
-    print(*export_run(run, out, features=features, data=data), sep="\n")
+    print(*export_run(run, out, features=features, data=data, encode=encode, onnx=onnx), sep="\n")
 
 
 @_app.command("demo")

@@ -17,6 +17,7 @@ def quick_figures(monkeypatch):
     for module in ("runs.train", "reports.run"):
         monkeypatch.setattr(f"clear_nb.{module}.curve_figure", lambda curves: None)
         monkeypatch.setattr(f"clear_nb.{module}.png_bytes", lambda figure: b"png")
+    monkeypatch.setattr("clear_nb.reports.run.pdf_bytes", lambda figure: b"pdf")
 
 
 @pytest.fixture(scope="session")

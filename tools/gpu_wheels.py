@@ -11,7 +11,7 @@ import zipfile
 from pathlib import Path
 
 NAMES = """
-mujoco mujoco-core dm_control dm-env dm-tree glfw PyOpenGL
+mujoco mujoco-core dm_control dm-env dm-tree glfw PyOpenGL gymnasium Farama-Notifications
 pydantic pydantic_core annotated-types typing-inspection typing_extensions platformdirs
 """.split()
 

@@ -6,7 +6,7 @@
 __all__ = ['Policy']
 
 # %% ../../nbs/course/07e_policy.ipynb #aecfcab8
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,14 +15,16 @@ from torch import Tensor, nn
 
 from .._base.arrays import Array
 from .._base.errors import UserError
+from ..data.sensors import Reading, Sensors
 from ..methods.base import Method
 
 # %% ../../nbs/course/07e_policy.ipynb #bdb03600
 class Policy:
     """Acts on one observation at a time. Call `reset` before each episode."""
 
-    def __init__(self, method: Method, actor: nn.Module) -> None:
+    def __init__(self, method: Method, actor: nn.Module, sensors: Sensors | None = None) -> None:
         """`actor` takes the method's features to actions in [-1, 1]."""
+        self.sensors = sensors
         self.method = method.eval()
         self.actor = actor.eval()
         self.reset()
@@ -31,8 +33,11 @@ class Policy:
         self._memory: Any = None
         self._action = next(self.actor.parameters()).new_zeros(1, self.method.spec.action_size)
 
-    def act(self, frame: Array) -> Array:
-        """The action, in the data's units, for a uint8 frame (or a state, for `state`)."""
+    def act(self, frame: Array | Mapping[str, Any]) -> Array:
+        """The action, in the data's units, for a uint8 frame or a dictionary of sensors' readings.
+
+        `state` takes the true state.
+        """
         return np.asarray(self.act_on_all([frame])[0])
 
     def decide(self, memory: Any, last_action: Tensor, seen: Tensor) -> tuple[Tensor, Any]:
@@ -50,12 +55,30 @@ class Policy:
                 f"Expected a {kind} of shape {shape}, not {frames.dtype} {frames.shape[1:]}."
             )
 
+    def _read(self, observation: Any) -> Reading:
+        is_picture = getattr(observation, "dtype", None) == np.uint8
+        if self.sensors and (is_picture or isinstance(observation, Mapping)):
+            return self.sensors.read(observation)
+        return Reading(observation)
+
+    def _proprio(self, readings: Sequence[Reading]) -> Tensor:
+        size = self.method.proprio_inputs()
+        given = [np.zeros(0) if one.proprio is None else one.proprio for one in readings]
+        if any(len(one) != size for one in given):
+            raise UserError(f"Expected {size} numbers of proprioception, not {len(given[0])}.")
+        return torch.from_numpy(np.stack(given)).to(self._action.device)
+
     @torch.no_grad()
-    def act_on_all(self, observations: Sequence[Array]) -> Array:
+    def act_on_all(self, observations: Sequence[Any]) -> Array:
         """One step in each of several episodes that began together."""
-        frames = np.stack(observations)
+        readings = [self._read(one) for one in observations]
+        frames = np.stack([one.frame for one in readings])
         self._check(frames)
         seen = torch.from_numpy(frames).to(self._action.device)
         last_action = self._action.expand(len(seen), -1)
-        self._action, self._memory = self.decide(self._memory, last_action, seen)
+        if self.method.proprio_inputs():
+            features, self._memory = self.method.step(self._memory, last_action, seen)
+            self._action = self.actor(torch.cat([features, self._proprio(readings)], 1))
+        else:
+            self._action, self._memory = self.decide(self._memory, last_action, seen)
         return self.method.spec.from_unit(self._action.cpu().numpy())

@@ -27,6 +27,7 @@ class Episode:
     agent_mask: Array | None = None  # (T+1, H, W) bool
     distractor_mask: Array | None = None  # (T+1, H, W) bool
     distractors: Array | None = None  # (T+1, K): the distractor's true state
+    proprio: Array | None = None  # (T+1, P): a robot's joint readings, which its policy is given
 
     @property
     def masked_frames(self) -> Array:
@@ -47,6 +48,7 @@ class Episode:
             "agent_mask": frames.shape[:3],
             "distractor_mask": frames.shape[:3],
             "distractors": (steps + 1, "K"),
+            "proprio": (steps + 1, "P"),
         }
         for name, shape in shapes.items():
             if getattr(self, name) is not None or name == "actions":

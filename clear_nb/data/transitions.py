@@ -97,8 +97,15 @@ class Transitions:
         self._cumulative = torch.tensor(np.cumsum(chance)[:-1] / chance.sum()).float().to(device)
 
     def __call__(self) -> Steps:
+        return self.steps(self.pick())
+
+    def pick(self) -> Tensor:
+        """A batch of transitions' numbers. They count through the training episodes in order."""
         draws = torch.rand(self.batch, device=self.features.device)
-        picks = torch.searchsorted(self._cumulative, draws)
+        return torch.searchsorted(self._cumulative, draws)
+
+    def steps(self, picks: Tensor) -> Steps:
+        """Those transitions, each in one of its views."""
         action, reward, carry = (column[picks] for column in self._columns)
         rows = self._rows[:, picks]
         views = len(self.features) // self._frames

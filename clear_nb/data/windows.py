@@ -16,6 +16,7 @@ from torch import Tensor
 
 from .._base.arrays import Array
 from .._base.errors import UserError
+from .._base.legacy import added
 from .feeding import Prefetcher, fits, upload
 from .store import Dataset
 
@@ -29,6 +30,7 @@ class Spec:
     action_low: list[float]
     action_high: list[float]
     state_size: int | None = None
+    proprio_size: int = added(0, legacy=0)
 
     @classmethod
     def of(cls, data: Dataset) -> Self:
@@ -41,7 +43,8 @@ class Spec:
             high = np.ones_like(high)
         height, width = data.columns["frames"].shape[1:3]
         states = data.columns["states"].shape[1] if "states" in data.columns else None
-        return cls(height, width, low.tolist(), high.tolist(), states)
+        proprio = data.columns["proprio"].shape[1] if "proprio" in data.columns else 0
+        return cls(height, width, low.tolist(), high.tolist(), states, proprio_size=proprio)
 
     @property
     def action_size(self) -> int:

@@ -39,9 +39,19 @@ def _bootstrap(samples: Sequence[Array], statistic: Callable[..., Array]) -> Est
     return Estimate(value, *map(float, found.confidence_interval))
 
 
+def _middle_half(*cells: Array) -> Array:
+    values = np.concatenate(cells, -1)
+    counts = np.array([cell.shape[-1] for cell in cells])
+    order = values.argsort(-1)
+    widths = np.repeat(1 / counts / len(cells), counts)[order]
+    ends = widths.cumsum(-1)
+    inside = ends.clip(0.25, 0.75) - (ends - widths).clip(0.25, 0.75)
+    return np.asarray(2 * (inside * np.take_along_axis(values, order, -1)).sum(-1))
+
+
 def interquartile_mean(cells: Sequence[Array]) -> Estimate:
-    """The mean of the middle half of all the runs."""
-    return _bootstrap(cells, lambda *some: stats.trim_mean(np.concatenate(some, -1), 0.25, axis=-1))
+    """The mean of the middle half of all the runs, with every cell weighing the same."""
+    return _bootstrap(cells, _middle_half)
 
 # %% ../../nbs/course/09a_statistics.ipynb #da187a8f
 def probability_of_improvement(first: Sequence[Array], second: Sequence[Array]) -> Estimate:

@@ -92,6 +92,10 @@ class Method(Learner[Any]):
         """What the method's decoder makes of these frames, or None if it has no decoder."""
         return None
 
+    def proprio_inputs(self) -> int:
+        """How many numbers of proprioception the actor is given after the features."""
+        return 0 if self.acts or self.observes == "states" else self.spec.proprio_size
+
     def extra_views(self) -> int:
         """How many times the policy stage should `encode_augmented` the data."""
         return 3 if self.config.random_convolution and self.observes == "frames" else 0

@@ -73,11 +73,15 @@ class Stacks:
         return torch.from_numpy(np.stack(planes, -1)).to(self.device)  # faster than `cat` here
 
     def __call__(self) -> Steps:
+        return self.with_rows()[0]
+
+    def with_rows(self) -> tuple[Steps, Tensor]:
+        """A batch, and the dataset's row of each stack's newest frame."""
         now, *middle, later = self._rows()
         if self.anywhere:
             later = now + 1 + torch.randint_like(now, 2**31) % (later - now)
         action, reward, carry = (column.to(self.device) for column in middle)
-        return Steps(self._stacks(now), action, reward, carry, self._stacks(later))
+        return Steps(self._stacks(now), action, reward, carry, self._stacks(later)), now
 
 # %% ../../nbs/baselines/07_stacks.ipynb #e953bc3b
 @dataclass(frozen=True)

@@ -6,20 +6,26 @@
 __all__ = ['separation_panels', 'left_out', 'write_report']
 
 # %% ../../nbs/plumbing/reports/run.ipynb #e0391c52
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
+from matplotlib.figure import Figure
+
 from .._base.arrays import Array
-from .._base.files import PathLike
+from .._base.errors import UserError
+from .._base.files import PathLike, write_atomically
 from ..data.episodes import Episode
 from ..data.store import Dataset
 from ..data.world_file import WORLD_FILE
-from ..evaluation import rollouts
-from ..plots import animation, curve_figure, png_bytes, use_style
+from ..plots import animation, curve_figure, pdf_bytes, png_bytes, use_style
 from ..presets import is_for_tests
+from .acting import ACTING_FILE, action_figure, record_acting
 from .pages import write_page
+from ..runs.playing import has_world
 from ..runs.run import STAGES, Run, Separation
 from ..runs.scoring import coordinate_scores, evaluate
+from ..worlds.environment import Environment
 
 # %% ../../nbs/plumbing/reports/run.ipynb #91205df0
 def _panels(frames: Array, parts: Separation | None) -> dict[str, Array]:
@@ -46,6 +52,8 @@ _MEASURES = {  # what each means, and the column of the data that it needs
     "return_mean": ("the policy's mean return, not normalised", None),
     "return_std": ("its deviation over episodes", None),
     "return_sem": ("the standard error of that mean", None),
+    "action_error": ("its squared error on held-out actions, scaled to ±1; 0 is best", None),
+    "repeat_error": ("the same for repeating the last action", None),
     "state_r2": ("how well a linear probe reads the true state; 1 is best", "states"),
     "state_mse": ("that probe's squared error", "states"),
     "distractor_r2": ("how well one reads the distractor; 0 is best", "distractors"),
@@ -61,7 +69,7 @@ def _why_not(name: str, run: Run, data: Dataset) -> str:
     if name.startswith("return"):
         if not run.has_policy:
             return "no policy was trained"
-        return "the data has no simulator; import it with --task, or pass an env in Python"
+        return "the data has no simulator; import it with --task, or give an --env"
     if name == "feature_shift":
         if run.model.observes != "frames":
             return "the method does not see the frames as they are"
@@ -78,7 +86,8 @@ def _why_not(name: str, run: Run, data: Dataset) -> str:
 def left_out(run: Run, data: Dataset, metrics: Mapping[str, float]) -> dict[str, list[str]]:
     """For each reason, the measures that it rules out."""
     reasons: dict[str, list[str]] = {}
-    for name in (name for name in _MEASURES if name not in metrics and name != "return_sem"):
+    extras = ("return_sem", "action_error", "repeat_error")  # their absence needs no excuse
+    for name in (name for name in _MEASURES if name not in (*metrics, *extras)):
         reasons.setdefault(_why_not(name, run, data), []).append(name)
     return reasons
 
@@ -99,11 +108,19 @@ It was never shown a true mask.
 {% elif "reconstruction" in panels %}This method has no mask.
 {% else %}This method draws no pictures.{% endif %}
 
+{% if "acting" in pictures %}<h2>The policy, acting</h2>
+{{ picture("gif", "acting", "The policy in its environment") }}
+<p>The start of its first test episode.{% endif %}
+{% if "actions" in pictures %}<h2>Predicted and recorded actions</h2>
+{{ picture("png", "actions", "The policy's actions over the recorded ones, step by step") }}
+<p>Episode {{ shown }} again, and the actions that vary most in it. At each step the policy is shown
+the recorded past, so its mistakes do not add up as they would if it acted.{% endif %}
+
 <h2>Measures</h2>
 {% if metrics %}<div class="wide"><table>
 <tr><th>Measure<th>Value<th class="words">Meaning
 {% for name, value in metrics.items() %}
-<tr><td><code>{{ name }}</code><td>{{ ("%.1f" if "return" in name else "%.3f") % value }}
+<tr><td><code>{{ name }}</code><td>{{ ("%.1f" if value | abs >= 100 else "%#.3g") % value }}
 <td class="words">{{ measures[name][0] if name in measures }}
 {% endfor %}
 </table></div>
@@ -123,8 +140,26 @@ Probes and masks are scored on {{ data.held_out | length }} held-out episode(s).
 """
 
 
+def _figures(run: Run, data: Dataset, episode: int, actions: bool) -> dict[str, Figure]:
+    figures = {"actions": action_figure(run, data, episode)} if actions else {}
+    for stage in STAGES:
+        if run.finished_stage(stage) and len(run.curves(stage)):
+            figures[stage] = curve_figure({run.method: run.curves(stage)})
+    return figures
+
+
+def _acting(run: Run, env: Environment | str | None) -> dict[str, bytes]:
+    path = run.path / ACTING_FILE
+    if env is not None or has_world(run):
+        try:
+            record_acting(run, env)
+        except UserError as error:  # stored returns may be read where nothing can be drawn
+            warnings.warn(f"The policy could not be filmed. {error}", stacklevel=3)
+    return {"acting": path.read_bytes()} if path.exists() else {}
+
+
 def write_report(
-    run: Run | PathLike, *, env: rollouts.Environment | None = None, data: PathLike | None = None
+    run: Run | PathLike, *, env: Environment | str | None = None, data: PathLike | None = None
 ) -> Path:
     """Score a run, and write `report.html` in its folder. The options are `evaluate`'s."""
     run = run if isinstance(run, Run) else Run(run)
@@ -139,10 +174,13 @@ def write_report(
     panels = _panels(episode.frames[:count], parts)
     use_style()
     pictures = {"separation": animation(panels, fps=12)}
-    for stage in (
-        stage for stage in STAGES if run.finished_stage(stage) and len(run.curves(stage))
-    ):
-        pictures[stage] = _curves({run.method: run}, stage)
+    figures = _figures(run, dataset, shown, "action_error" in metrics)
+    for name, figure in figures.items():
+        pictures[name] = png_bytes(figure)
+        write_atomically(run.path / f"{name}.pdf", pdf_bytes(figure))
+    if run.has_policy:
+        pictures |= _acting(run, env)
+
     about = [dataset.origin.get(key) for key in ("source", "task", "distraction")]
     path = run.path / "report.html"
     write_page(
@@ -153,7 +191,7 @@ def write_report(
         about=", ".join(filter(None, about)),
         left_out=left_out(run, dataset, metrics),
         panels=list(panels),
-        own_env=env is not None,
+        own_env=env is not None or not has_world(run),
         measures=_MEASURES,
         metrics=metrics,
         shown=shown,

@@ -10,13 +10,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from .._base.files import write_atomically
-from ..plots import png_bytes, use_style
+from ..plots import pdf_bytes, png_bytes, use_style
 from ..presets import is_for_tests
 from .pages import write_page
 from clear_nb.reports.tables import (
@@ -28,15 +29,19 @@ from clear_nb.reports.tables import (
     learning_figure,
     mean_table,
     seed_figure,
+    winners,
 )
 
 # %% ../../nbs/plumbing/reports/study.ipynb #d468dff4
 _ENTRIES = "Mean ± standard error over seeds, with the number of seeds in brackets."
+_BOLD = " Bold marks the best mean, ceilings apart, whether or not it is clear of the noise."
 _HELD_OUT = "Scored on held-out episodes."
 _SCORE = "The return as a percentage of the mean return of TD3+BC on the true state."
 _NOTES = {
     "score": _SCORE,
     "unseen_score": _SCORE,
+    "action_error": f"Squared, with each action scaled to ±1; lower is better. {_HELD_OUT}",
+    "repeat_error": "What a policy must beat, on the same steps.",
     "state_mse": f"A linear probe; lower is better. {_HELD_OUT}",
     "state_r2": f"A linear probe; higher is better. {_HELD_OUT}",
     "distractor_r2": f"A linear probe; lower is better. {_HELD_OUT}",
@@ -46,7 +51,7 @@ _NOTES = {
     "mask_on_background": f"The ideal is 0. {_HELD_OUT}",
 }
 _ACROSS = (
-    "Interquartile means of the normalised score, and probabilities of improvement, over the cells "
+    "Interquartile means of the {}, and probabilities of improvement, over the cells "
     "that a method shares with the first. Intervals cover the middle 95 per cent of a stratified "
     "bootstrap. They are too narrow with few seeds, and left out if a cell has only one."
 )
@@ -67,6 +72,17 @@ class _Section:
     caption: str
     table: pd.DataFrame
     figure: Figure | None = None
+    best: Sequence[tuple[tuple[str, str], tuple[str, str]]] = ()  # lines and columns
+
+    def styled(self, escape: str) -> Any:
+        """The table with its text escaped for `html` or `latex`, and the best in bold."""
+        style: Any = self.table.style.format(escape=escape)
+        for axis in ("index", "columns"):
+            style.format_index("{{{}}}" if escape == "latex" else None, escape=escape, axis=axis)
+        bold = pd.DataFrame("", self.table.index, self.table.columns)
+        for line, column in self.best:
+            bold.loc[line, column] = "font-weight: bold"
+        return style.set_uuid(self.name).apply(lambda _: bold, axis=None)
 
 
 def _caption(measure: str, table: pd.DataFrame, episodes: Sequence[int]) -> str:
@@ -84,7 +100,7 @@ def _sections(
     rows: pd.DataFrame, paper: pd.DataFrame, episodes: Sequence[int]
 ) -> Iterator[_Section]:
     drawn = ["score" if rows["score"].notna().any() else "return_mean", "unseen_score"]
-    drawn += ["state_mse", "feature_shift"]
+    drawn += ["action_error", "state_mse", "feature_shift"]
     for measure, (title, _) in MEASURES.items():
         some = rows if measure in ("score", "return_mean") else rows[rows["method"] != "state"]
         if some[measure].isna().all():
@@ -93,13 +109,16 @@ def _sections(
             some = some[some.groupby("variant")[measure].transform("count") > 0]
         table = mean_table(some, measure, paper)
         figure = seed_figure(some, measure, paper) if measure in drawn else None
-        yield _Section(measure, title, _caption(measure, table, episodes), table, figure)
-        scored = rows[rows["score"].notna() & (rows["method"] != "state")]
-        if measure == "score" and len(scored):
-            found = across_cells(rows, "score", scored["variant"].iloc[0])
+        best = winners(some, measure)
+        caption = _caption(measure, table, episodes) + _BOLD * bool(best)
+        yield _Section(measure, title, caption, table, figure, best)
+        scored = rows[rows[measure].notna() & (rows["method"] != "state")]
+        one_scale = measure == "score" or rows["task"].nunique() == 1
+        if measure == drawn[0] and one_scale and len(scored):
+            found = across_cells(rows, measure, scored["variant"].iloc[0])
             table = interval_table(found)
             figure = interval_figure(found)
-            yield _Section("across", "Across cells", _ACROSS, table, figure)
+            yield _Section("across", "Across cells", _ACROSS.format(title.lower()), table, figure)
     online = rows[rows["random_return"].notna()]
     figure = learning_figure(online)
     if figure:
@@ -128,7 +147,7 @@ a score of 100 is a return of {{ "%.4g" % value }}: the mean of {{ seeds }} seed
 <ul>{% for line in failures %}<li>{{ line }}{% endfor %}</ul>{% endif %}
 {% for section in sections %}
 <h2>{{ section.title }}</h2>
-<div class="wide">{{ section.table.to_html(border=0) | safe }}</div>
+<div class="wide">{{ section.styled("html").to_html() | safe }}</div>
 <small>{{ section.caption }}</small>
 {% if section.figure %}<p>{{ picture("png", section.name, section.title ~ ", as a chart") }}
 {% endif %}{% endfor %}
@@ -136,11 +155,16 @@ a score of 100 is a return of {{ "%.4g" % value }}: the mean of {{ seeds }} seed
 
 
 def _latex(section: _Section) -> str:
-    style = section.table.style.format(escape="latex")
-    for axis in ("index", "columns"):
-        style.format_index("{{{}}}", escape="latex", axis=axis)
-    caption = f"{section.title}. {section.caption}"
-    return style.to_latex(caption=caption, hrules=True, multicol_align="l", multirow_align="naive")
+    """Each is labelled `tab:` and its file's name, with hyphens."""
+    text: str = section.styled("latex").to_latex(
+        caption=f"{section.title}. {section.caption}",
+        label="tab:" + section.name.replace("_", "-"),
+        hrules=True,
+        convert_css=True,
+        multicol_align="l",
+        multirow_align="naive",
+    )
+    return text
 
 
 def write_study_report(
@@ -156,11 +180,12 @@ def write_study_report(
         use_style()
         sections = list(_sections(rows, paper, episodes))
         pictures = {one.name: png_bytes(one.figure) for one in sections if one.figure}
-    files = {f"{one.name}.tex": _latex(one).encode() for one in sections}
+        files = {f"{one.name}.pdf": pdf_bytes(one.figure) for one in sections if one.figure}
+    files |= {f"{one.name}.tex": _latex(one).encode() for one in sections}
     files |= {f"{stem}.png": picture for stem, picture in pictures.items()}
     folder = out / "report"
     folder.mkdir(exist_ok=True)
-    for stem, end in product((*MEASURES, "across", "learning", "cost"), (".tex", ".png")):
+    for stem, end in product((*MEASURES, "across", "learning", "cost"), (".tex", ".png", ".pdf")):
         if stem + end in files:
             write_atomically(folder / (stem + end), files[stem + end])
         else:  # another study in this folder may have left one

@@ -12,8 +12,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from .._base.errors import UserError
+from .._base.legacy import identity
 from ..data.store import Dataset
 from ..data.windows import Spec
+from ..methods.base import Method
 from ..presets import split_edition
 from .catalogue import LEARNERS, method_class
 from .resuming import kept_settings, require_same_work, settle
@@ -71,6 +73,9 @@ def new_request(
         settings = build_settings(method, old | kept_settings(old, flat(asdict(settings)), asked))
     if "rewards" not in data.columns:
         settings = _without_rewards(method, settings, policy)
+    kind = method_class(method)
+    if "proprio" in data.columns and kind.acts and kind.proprio_inputs is Method.proprio_inputs:
+        warnings.warn(f"{method!r} does not use the data's proprioception.", stacklevel=4)
     request = {
         "method": method,
         "preset": split_edition(preset)[0],
@@ -79,7 +84,7 @@ def new_request(
         "settings": asdict(settings),
         "changes": sorted(changes),
         "revisions": _revisions(method, settings),
-        "spec": asdict(Spec.of(data)),
+        "spec": identity(Spec.of(data)),
         "origin": data.origin,
     }
     if earlier:

@@ -13,6 +13,9 @@ from typing import Any, NamedTuple
 from .._base.errors import UserError
 from .._base.registry import Registry
 from ..agents.offline.base import OfflineLearner
+from ..agents.offline.cloning import FeatureCloning
+from ..agents.offline.iql import IQL
+from ..agents.offline.rebrac import ReBRAC
 from ..agents.offline.td3bc import TD3BC
 from ..agents.online.base import OnlineAgent
 from ..agents.online.dreamer import Dreamer
@@ -85,7 +88,9 @@ def method_class(name: str) -> type[Method]:
     return METHODS.find(name)[0]
 
 # %% ../../nbs/plumbing/runs/catalogue.ipynb #5c851a80
-LEARNERS: Registry[type[OfflineLearner]] = Registry("policy.algorithm", {"td3bc": TD3BC})
+LEARNERS: Registry[type[OfflineLearner]] = Registry(
+    "policy.algorithm", {"td3bc": TD3BC, "iql": IQL, "rebrac": ReBRAC, "bc": FeatureCloning}
+)
 
 
 def register_learner(name: str, learner: type[OfflineLearner]) -> None:

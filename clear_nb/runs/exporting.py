@@ -7,6 +7,7 @@ __all__ = ['export_run']
 
 # %% ../../nbs/plumbing/runs/exporting.ipynb #0dedbcf9
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,15 @@ from torch import Tensor, nn
 from .._base.arrays import Array
 from .._base.errors import UserError
 from .._base.files import PathLike, claim, write_atomically
+from ..data.loading import load_dataset
+from ..data.sensors import Sensors
 from ..data.store import Dataset
+from ..data.windows import Spec
 from ..methods.base import Method
+from ._native_frames import JoinCameras
+from ._to_onnx import to_onnx
 from .run import Run
-from .train import cached_features
+from .train import _encode_all, cached_features
 
 # %% ../../nbs/plumbing/runs/exporting.ipynb #4eb3cab4
 def _parts(memory: Any) -> list[Tensor]:
@@ -86,24 +92,75 @@ class _Program(nn.Module):
         self.register_buffer("centre", (high + low) / 2)
         self.register_buffer("radius", (high - low) / 2)
 
+    def sensed(self, count: int) -> dict[str, Tensor]:
+        """Random inputs that come before the memory, by name."""
+        spec = self.step.method.spec
+        if self.step.method.observes == "states":
+            return {"state": torch.randn(count, spec.state_size or 0)}
+        return {"frame": _random_frames(count, spec.height, spec.width)}
+
+    def examples(self, count: int) -> dict[str, Tensor]:
+        return self.sensed(count) | {"memory": self.start.repeat(count, 1)}
+
+
+def _random_frames(count: int, height: int, width: int) -> Tensor:
+    return torch.randint(256, (count, height, width, 3), dtype=torch.uint8)
+
 
 class _Encoder(_Program):
+    def sensed(self, count: int) -> dict[str, Tensor]:
+        return super().sensed(count) | {"action": self.centre.repeat(count, 1)}
+
     def forward(self, frame: Tensor, action: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
         unit = (action - self.centre) / torch.where(self.radius > 0, self.radius, 0.5)
         features, memory = self.step(frame, unit, memory)
         return features, memory
 
-
-class _Policy(_Program):
+# %% ../../nbs/plumbing/runs/exporting.ipynb #e300ad55
+class _Acting(_Program):
     def __init__(self, method: Method, actor: nn.Module) -> None:
         super().__init__(method, spare=method.spec.action_size)
         self.actor = actor
 
-    def forward(self, frame: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+    def felt(self, count: int) -> dict[str, Tensor]:
+        size = self.step.method.proprio_inputs()
+        return {"proprio": torch.randn(count, size)} if size else {}
+
+    def act(
+        self, frame: Tensor, proprio: Sequence[Tensor], memory: Tensor
+    ) -> tuple[Tensor, Tensor]:
         size = self.step.size
         features, memory = self.step(frame, memory[:, size:], memory[:, :size])
-        unit = self.actor(features)
+        unit = self.actor(torch.cat([features, *proprio], 1))
         return self.centre + self.radius * unit, torch.cat([memory, unit], 1)
+
+
+class _Policy(_Acting):
+    def forward(self, frame: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        return self.act(frame, [], memory)
+
+
+class _RobotPolicy(_Acting):
+    def sensed(self, count: int) -> dict[str, Tensor]:
+        return super().sensed(count) | self.felt(count)
+
+    def forward(self, frame: Tensor, proprio: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        return self.act(frame, [proprio], memory)
+
+
+class _NativePolicy(_Acting):
+    def __init__(self, method: Method, actor: nn.Module, sensors: Sensors) -> None:
+        super().__init__(method, actor)
+        self.cameras = list(sensors.cameras.values())
+        self.join = JoinCameras(sensors)
+
+    def sensed(self, count: int) -> dict[str, Tensor]:
+        frames = [_random_frames(count, *shape) for shape in self.cameras]
+        return {f"camera_{n}": one for n, one in enumerate(frames)} | self.felt(count)
+
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        count = len(self.cameras)
+        return self.act(self.join(inputs[:count]), inputs[count:-1], inputs[-1])
 
 # %% ../../nbs/plumbing/runs/exporting.ipynb #7acc41cc
 def _follows(method: Method) -> bool:
@@ -132,22 +189,45 @@ def _check(method: Method, name: str) -> None:
         raise refusal from error
 
 
-def _traced(program: _Program) -> bytes:
-    frames, actions = _examples(program.step.method, 1)
-    inputs = (frames[0], *[actions[0]] * isinstance(program, _Encoder), program.start.repeat(2, 1))
-    shapes = [{0: torch.export.Dim.AUTO}] * len(inputs)
+def _trace(program: _Program) -> torch.export.ExportedProgram:
+    inputs = tuple(program.examples(2).values())
+    shapes: Any = torch.export.ShapesCollection()
+    for one in inputs:
+        shapes[one] = {0: torch.export.Dim.AUTO}
     program.eval().requires_grad_(False)
+    return torch.export.export(program, inputs, dynamic_shapes=shapes)
+
+
+def _traced(program: _Program) -> bytes:
     file = io.BytesIO()
-    torch.export.save(torch.export.export(program, inputs, dynamic_shapes=tuple(shapes)), file)
+    torch.export.save(_trace(program), file)
     return file.getvalue()
+
+
+def _programs(run: Run) -> dict[str, _Program]:
+    model = run.model
+    programs: dict[str, _Program] = {"encoder": _Encoder(model)}
+    if run.has_policy:
+        actor = run.policy().actor
+        programs["policy"] = (_RobotPolicy if model.proprio_inputs() else _Policy)(model, actor)
+        as_they_came = list(map(tuple, run.sensors.cameras.values())) == [run.sensors.shape]
+        if model.observes == "frames" and not as_they_came:
+            programs["native_policy"] = _NativePolicy(model, actor, run.sensors)
+    return programs
 
 # %% ../../nbs/plumbing/runs/exporting.ipynb #347b1e53
 def _transitions(run: Run, data: Dataset) -> dict[str, Array]:
-    features = cached_features(run, data)
+    if data.digest == run.request["dataset"]:
+        features = cached_features(run, data)
+    else:
+        features = torch.cat(list(_encode_all(run, data))).numpy()
     ends = np.cumsum(data.lengths) - 1
     rows = np.delete(np.arange(data.starts[-1]), data.starts[1:] - 1)
     arrays = {"observations": features[rows], "next_observations": features[rows + 1]}
     arrays |= {k: data.columns[k][rows] for k in ("actions", "rewards") if k in data.columns}
+    if "proprio" in data.columns:
+        proprio = data.columns["proprio"]
+        arrays |= {"proprio": proprio[rows], "next_proprio": proprio[rows + 1]}
     terminated = data.terminated
     for name, where in [("terminals", terminated), ("timeouts", ~terminated)]:
         arrays[name] = np.isin(np.arange(len(rows)), ends[where])
@@ -155,26 +235,60 @@ def _transitions(run: Run, data: Dataset) -> dict[str, Array]:
     return arrays | {"held_out": np.repeat(held_out, data.lengths)}
 
 # %% ../../nbs/plumbing/runs/exporting.ipynb #17b7354d
+def _other_dataset(run: Run, path: Dataset | PathLike) -> Dataset:
+    data = path if isinstance(path, Dataset) else load_dataset(path)
+    theirs, ours = ((one.height, one.width, one.action_size) for one in (Spec.of(data), run.spec))
+    if theirs != ours:
+        sizes = "frames of {} x {} and {} action(s)"
+        raise UserError(
+            f"{data.path} has {sizes.format(*theirs)}, and the run takes {sizes.format(*ours)}."
+        )
+    if run.model.observes == "states" and "states" not in data.columns:
+        raise UserError(f"{run.method!r} encodes true states, and {data.path} has none.")
+    return data
+
+
 def export_run(
-    run: Run | PathLike, out: PathLike, *, features: bool = True, data: PathLike | None = None
+    run: Run | PathLike,
+    out: PathLike,
+    *,
+    features: bool = True,
+    data: PathLike | None = None,
+    encode: Dataset | PathLike | None = None,
+    onnx: bool = False,
 ) -> list[Path]:
     """Write `encoder.pt2`, `policy.pt2` if there is a policy, and `features.npz`, in `out`.
 
-    `data` is the dataset, if it has moved. Without `features` it is not needed.
+    `data` is the dataset, if it has moved. Without `features` it is not needed. `encode` is
+    another dataset, whose features are written in its place. `onnx` adds each policy as ONNX.
     """
     run = Run(run.path if isinstance(run, Run) else run, "cpu")
     out = Path(out)
-    dataset = run.dataset(data) if features else None
+    if encode is not None and not features:
+        raise UserError("--encode writes features, so it cannot go with --no-features.")
+    if onnx and not run.has_policy:
+        raise UserError(f"--onnx exports a policy, and {run.path} has none.")
+    request = dict(run.request)
+    dataset = None
+    if encode is not None:
+        dataset = _other_dataset(run, encode)
+        request["encoded"] = dataset.digest
+    elif features:
+        dataset = run.dataset(data)
     _check(run.model, run.method)
-    programs: dict[str, _Program] = {"encoder.pt2": _Encoder(run.model)}
-    if run.has_policy:
-        programs["policy.pt2"] = _Policy(run.model, run.policy().actor)
-    with claim(out, "export", 1, run.request):
-        for name, program in programs.items():
-            write_atomically(out / name, _traced(program))
+
+    files = {}
+    with torch.random.fork_rng([]):  # the examples are random, and the caller's seed is theirs
+        for name, program in _programs(run).items():
+            files[f"{name}.pt2"] = _traced(program)
+            if onnx and name != "encoder":
+                files[f"{name}.onnx"] = to_onnx(program, _trace(program), program.examples)
+    with claim(out, "export", 1, request):
         if dataset is not None:
             arrays: dict[str, Any] = _transitions(run, dataset)
             file = io.BytesIO()
             np.savez(file, **arrays)
-            write_atomically(out / "features.npz", file.getvalue())
-    return [out / name for name in [*programs, *["features.npz"] * features]]
+            files["features.npz"] = file.getvalue()
+        for name, content in files.items():
+            write_atomically(out / name, content)
+    return [out / name for name in files]

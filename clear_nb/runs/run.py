@@ -6,7 +6,7 @@
 __all__ = ['VERSION', 'STAGES', 'Separation', 'Run', 'load_run']
 
 # %% ../../nbs/plumbing/runs/run.ipynb #0bdaa552
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from ..agents.offline.base import OfflineLearner
 from ..agents.policy import Policy
 from ..data.episodes import checked_array
 from ..data.loading import load_dataset
+from ..data.sensors import Sensors, load_sensors
 from ..data.store import Dataset
 from ..data.windows import Spec
 from ..methods.base import Method
@@ -137,15 +138,29 @@ class Run:
     def new_learner(self) -> OfflineLearner:
         """An untrained offline learner for this run's features."""
         config = self.settings.policy
-        return LEARNERS[config.algorithm](self.model.feature_size, self.spec.action_size, config)
+        inputs = self.model.feature_size + self.model.proprio_inputs()
+        return LEARNERS[config.algorithm](inputs, self.spec.action_size, config)
+
+    @cached_property
+    def sensors(self) -> Sensors:
+        """The cameras and the joint readings that its data came from."""
+        spec = self.spec
+        return load_sensors(self.path, spec.height, spec.width, bool(spec.proprio_size))
+
+    def policy_of(self, model: Method, actor: torch.nn.Module) -> Policy:
+        """A policy with this run's sensors, from networks that may still be in training."""
+        if model.observes == "states":
+            return Policy(model, actor)
+        unused = not model.proprio_inputs()
+        return Policy(model, actor, replace(self.sensors, proprio=()) if unused else self.sensors)
 
     def policy(self) -> Policy:
         """A new policy, ready for an episode."""
         if self.model.acts:
-            return Policy(self.model, self.model.get_submodule("actor"))
+            return self.policy_of(self.model, self.model.get_submodule("actor"))
         agent = self.new_learner()
         agent.load_state_dict(self._finished("policy")["weights"])
-        return Policy(self.model, agent.to(self.device))
+        return self.policy_of(self.model, agent.to(self.device))
 
     def curves(self, stage: str = "representation") -> pd.DataFrame:
         """The mean of each loss term along the `representation` or the `policy` stage."""

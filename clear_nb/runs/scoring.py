@@ -22,7 +22,7 @@ from .._base.seeds import episode_seed, evaluation_seed
 from ..agents.policy import Policy
 from ..data.episodes import Episode
 from ..data.store import Dataset
-from ..data.world_file import WORLD_FILE, describe_world, load_world
+from ..data.world_file import describe_world, load_world
 from clear_nb.evaluation.probes import (
     feature_shift,
     mask_scores,
@@ -30,6 +30,8 @@ from clear_nb.evaluation.probes import (
     probe_scores,
 )
 from ..evaluation.rollouts import returns_together
+from .imitation import action_scores
+from .playing import environments, has_world
 from .run import Run
 from .train import cached_features
 from ..worlds.clips import load_clips, unseen_clips
@@ -37,6 +39,7 @@ from ..worlds.distractions import WITH_VIDEO, World, make_world
 from ..worlds.environment import DistractedEnv, Environment, open_environments
 from ..worlds.suites import open_simulator
 from ..worlds.tasks import Simulator, record
+from ..worlds.user_envs import env_name
 
 # %% ../../nbs/plumbing/runs/scoring.ipynb #1a8bec40
 class _Test(NamedTuple):
@@ -75,12 +78,11 @@ def _returns_in(run: Run, world: World, test: _Test) -> dict[str, float]:
     return _returns(run, envs, test)
 
 
-def _representation_scores(run: Run, place: PathLike | None) -> dict[str, float]:
+def _representation_scores(run: Run, data: Dataset) -> dict[str, float]:
     def mask_of(episode: Episode) -> Array | None:
         parts = run.try_separate(getattr(episode, run.model.observes), episode.actions)
         return parts.mask if parts else None
 
-    data = run.dataset(place)
     features = cached_features(run, data)
     if "states" in data.columns and data.held_out:
         write_json(run.path / "probes.json", {"state_r2": probe_each_coordinate(data, features)})
@@ -162,7 +164,7 @@ def _elsewhere(
     run: Run, distraction: str | None, videos: PathLike | None, unseen: bool, test: _Test
 ) -> dict[str, float]:
     """Returns in another world or on other episodes, stored beside the run's own."""
-    if not (run.path / WORLD_FILE).exists():
+    if not has_world(run):
         raise UserError("This run's data came from no simulator, so it has no world to test in.")
     if unseen and distraction is not None:
         raise UserError("--unseen chooses the distraction. Leave out --distraction.")
@@ -182,13 +184,53 @@ def _elsewhere(
     return metrics
 
 # %% ../../nbs/plumbing/runs/scoring.ipynb #810a166c
+def _in_own_env(
+    run: Run, env: Environment | str, test: _Test, place: PathLike | None
+) -> dict[str, float]:
+    """They are the run's own returns if it has no world, and are tested as its settings say."""
+    with environments(run, env, test.episodes) as envs:
+        returns = _returns(run, envs, test)
+    name = f"env-{short_hash(env_name(env))}"
+    if test != (run.settings.evaluation.episodes, run.seed):
+        name += f"-{test.episodes}-episodes-seed-{test.seed}"
+    elif not has_world(run):
+        others = {k: v for k, v in _stored(run, place, required=False).items() if "return" not in k}
+        write_json(run.path / "metrics.json", returns | others)
+        return returns
+    write_json(run.path / f"metrics-{name}.json", returns)
+    return returns
+
+
+def _stored(run: Run, place: PathLike | None, required: bool = True) -> dict[str, float]:
+    """`metrics.json`, with what the dataset can tell. Stored metrics outlive their data."""
+    path = run.path / "metrics.json"
+    metrics: dict[str, float] = read_json(path) if path.exists() else {}
+    unprobed = not path.exists() or bool(metrics) and all("return" in name for name in metrics)
+    uncompared = run.has_policy and not has_world(run) and "action_error" not in metrics
+    if not (unprobed or uncompared):
+        return metrics
+    try:
+        data = run.dataset(place)
+    except UserError:
+        if required and not path.exists():
+            raise
+        return metrics
+    if unprobed:
+        metrics |= _representation_scores(run, data)
+        write_json(path, metrics)  # kept even if what follows fails
+    if uncompared:
+        metrics |= action_scores(run, data)
+        write_json(path, metrics)
+    return metrics
+
+
 def evaluate(
     run: Run | PathLike,
     *,
     distraction: str | None = None,
     videos: PathLike | None = None,
     unseen: bool = False,
-    env: Environment | None = None,
+    env: Environment | str | None = None,
     data: PathLike | None = None,
     episodes: int | None = None,
     seed: int | None = None,
@@ -196,8 +238,9 @@ def evaluate(
     """Score a run and write its `metrics.json`, or read that file if it is already complete.
 
     With another `distraction`, other `videos`, `unseen` backgrounds, your own `env`, or a number
-    of `episodes` or a `seed` for them, only the returns are measured, and `metrics.json` is left
-    alone. `data` is the dataset, if it has moved.
+    of `episodes` or a `seed` for them, only the returns are measured, and get a file of their own.
+    But if the data has no simulator, the returns in `env` go into `metrics.json`. `env` is an
+    instance, a Gymnasium id or `FILE.py:NAME`. `data` is the dataset, if it has moved.
     """
     run = run if isinstance(run, Run) else Run(run)
     test = _Test(
@@ -211,14 +254,12 @@ def evaluate(
     if env is not None:
         if elsewhere:
             raise UserError("distraction, videos and unseen do not apply to an env of your own.")
-        return _returns(run, [env], test)
+        return _in_own_env(run, env, test, data)
     if elsewhere or episodes is not None or seed is not None:
         return _elsewhere(run, distraction, videos, unseen, test)
     path = run.path / "metrics.json"
-    if not path.exists():
-        write_json(path, _representation_scores(run, data))  # kept even if rendering fails below
-    metrics: dict[str, float] = read_json(path)
-    if not (run.path / WORLD_FILE).exists():
+    metrics = _stored(run, data)
+    if not has_world(run):
         return metrics
     if run.has_policy and "return_mean" not in metrics:
         world = load_world(run.path, compare=run.model.observes != "states")

@@ -49,6 +49,7 @@ class PolicySchedule(Schedule):
     learning_rate: Annotated[float, Field(gt=0)] = 3e-3
     max_gradient_norm: Annotated[float, Field(gt=0)] | None = None
     algorithm: str = added("td3bc", legacy="td3bc")
+    whitening: Annotated[float, Field(ge=0, le=1)] = added(0.0, legacy=0.0)
 
 
 @dataclass(frozen=True)

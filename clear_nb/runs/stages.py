@@ -82,12 +82,12 @@ def inherit(earlier: Run, run: Run, policy: bool) -> None:
 
 # %% ../../nbs/plumbing/runs/stages.ipynb #aab65d78
 _METRICS = re.compile(
-    rf"metrics(-(unseen|{'|'.join(REVISIONS)})(-[0-9a-f]{{8}})?(-\d+-episodes-seed-\d+)?)?\.json"
+    rf"metrics(-(unseen|env|{'|'.join(REVISIONS)})(-[0-9a-f]{{8}})?(-\d+-episodes-seed-\d+)?)?\.json"
 )
 
 
 def drop_orphans(folder: Path) -> None:
-    stale = ["policy.safetensors", "policy.csv", "policy.png"]
+    stale = ["policy.safetensors", "policy.csv", "policy.png", "acting.gif"]
     stale += [path.name for path in folder.iterdir() if _METRICS.fullmatch(path.name)]
     if not (folder / "representation.safetensors").exists():
         stale += ["representation.csv", "representation.png", "probes.json", *_FEATURES]

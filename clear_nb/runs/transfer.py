@@ -216,7 +216,11 @@ def train_transfer(
     actions = env.simulator.action_size
     spec = Spec(size, size, [-1.0] * actions, [1.0] * actions)
     require_transfer_fit(method, chosen, spec, where)
-    request |= {"settings": asdict(chosen), "changes": sorted(settings or {}), "spec": asdict(spec)}
+    request |= {
+        "settings": asdict(chosen),
+        "changes": sorted(settings or {}),
+        "spec": identity(spec),
+    }
     request["revisions"] = {"method": AGENTS[method].kind.revision}
     origin = {"source": "transfer", "task": target, "distraction": "colors", "seed": seed}
     with (

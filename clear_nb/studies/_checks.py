@@ -7,23 +7,27 @@ __all__ = ['check_cells']
 
 # %% ../../nbs/plumbing/studies/checks.ipynb #6a16e228
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import torch
 
 from .._base.errors import UserError
 from ..data.generate import require_room
+from ..data.sensors import load_sensors
+from ..data.store import Dataset
 from ..data.windows import Spec
 from ..methods.base import Method
 from ..runs.catalogue import method_class
 from ..runs.limits import require_fit, require_transfer_fit
+from ..runs.playing import require_actions
 from ..runs.scoring import unseen_world
 from ..runs.transfer_settings import TransferSettings
 from .cells import Cell, Recipe
 from ..worlds.clips import require_few_clips
 from ..worlds.distractions import WITH_VIDEO, make_world
 from ..worlds.suites import open_simulator
-from ..worlds.tasks import Simulator
+from ..worlds.user_envs import opened
 
 # %% ../../nbs/plumbing/studies/checks.ipynb #1a8d1f48
 def _check_data(recipe: Recipe, out: Path, unseen: bool, decode: bool) -> None:
@@ -37,21 +41,38 @@ def _check_data(recipe: Recipe, out: Path, unseen: bool, decode: bool) -> None:
             unseen_world(world, recipe.videos)
 
 
-def _check_run(cell: Cell, simulator: Simulator, device: torch.device | None) -> None:
-    settings = cell.settings
+def _check_own(recipe: Recipe, pictures: bool) -> None:
+    """Its environment must suit its data."""
+    assert recipe.path and recipe.env
+    spec, _ = _sizes(recipe, None)
+    with opened(recipe.env, pictures) as env:
+        require_actions(env, spec.action_size)
+        if pictures:
+            sensors = load_sensors(recipe.path, spec.height, spec.width, bool(spec.proprio_size))
+            sensors.read(env.reset(seed=0)[0])
+
+
+def _sizes(recipe: Recipe, size: int | None) -> tuple[Spec, int]:
+    """The data's spec, and the frames in its longest episode. A transfer gives its own `size`."""
+    if recipe.path:
+        data = Dataset(recipe.path)
+        return Spec.of(data), int(data.lengths[data.training].max()) + 1
+    simulator = open_simulator(recipe.task)
     ones = [1.0] * simulator.action_size
-    size = (
-        settings.training.size
-        if isinstance(settings, TransferSettings)
-        else cell.data.resolved["size"]
-    )
+    size = size or recipe.resolved["size"]
     spec = Spec(size, size, [-1.0] * len(ones), ones, simulator.state_size)
+    return spec, recipe.resolved.get("steps", 0) + 1
+
+
+def _check_run(cell: Cell, spec: Spec, frames: int, device: torch.device | None) -> None:
+    settings = cell.settings
     if isinstance(settings, TransferSettings):
         if device:
             require_transfer_fit(cell.method, settings, spec, device)
         return
-    frames = cell.data.resolved["steps"] + 1
     kind = method_class(cell.method)
+    if kind.needs_rewards and cell.data.resolved.get("rewards") is False:
+        raise UserError("This method learns from rewards, and the data has none.")
     uses_windows = kind.batches is Method.batches and kind.objectives is not Method.objectives
     if uses_windows and settings.training.window > frames:
         raise UserError(
@@ -65,13 +86,17 @@ def check_cells(
     cells: Sequence[Cell], out: Path, device: torch.device | None, decode: bool
 ) -> None:
     """`device` is None if the runs are for other machines."""
-    simulators = {task: open_simulator(task) for task in {cell.data.task for cell in cells}}
-    datasets = {(cell.data, cell.unseen): cell for cell in cells if not cell.data.source}
+    sizes = cache(_sizes)
+    datasets = {(cell.data, cell.unseen): cell for cell in cells if cell.data.is_rendered}
+    own = {(cell.data, cell.method != "state"): cell for cell in cells if cell.data.env}
     runs = {(cell.data, cell.method, cell.changes): cell for cell in cells}
     try:
         for cell in datasets.values():
             _check_data(cell.data, out, cell.unseen, decode)
+        for cell in own.values():
+            _check_own(cell.data, pictures=cell.method != "state")
         for cell in runs.values():
-            _check_run(cell, simulators[cell.data.task], device)
+            size = getattr(cell.settings.training, "size", None)
+            _check_run(cell, *sizes(cell.data, size), device)
     except UserError as error:
         raise UserError(f"{cell}: {error}") from None

@@ -24,6 +24,7 @@ from joblib.externals.loky.backend.reduction import dumps
 from .._base.errors import UserError
 from .._base.files import read_json, write_atomically
 from .._base.hashing import short_hash
+from .._base.importing import MODULE_PREFIX, import_all
 from .._base.registry import Sent, receive
 from ..data.store import Dataset
 from ..presets import PRESETS, lineage
@@ -36,7 +37,6 @@ from ..runs.train import cached_features, train
 from ..runs.transfer import Transfer, train_transfer
 from ..runs.transfer_settings import TransferSettings
 from .cells import Cell
-from .file import MODULE_PREFIX, import_all
 from .rows import add_row
 from ..worlds.suites import SUITES, split_task
 
@@ -49,7 +49,8 @@ def _for_testing(run: Run) -> Run:
 def _registered(cell: Cell) -> Sent:
     data = cell.data
     sent: Sent = [*PRESETS.to_send(*lineage(data.preset))]
-    sent += SUITES.to_send(*(split_task(task)[0] for task in (data.task, data.source) if task))
+    tasks = [data.resolved.get("task"), data.source]
+    sent += SUITES.to_send(*(split_task(task)[0] for task in tasks if task))
     if isinstance(cell.settings, TransferSettings):
         return sent + AGENTS.to_send(cell.method)
     return sent + METHODS.to_send(cell.method) + LEARNERS.to_send(cell.settings.policy.algorithm)
@@ -141,7 +142,7 @@ class Job:
     def _train(self) -> Run:
         """Cells that differ only after the representation wait for one of them to train it."""
         cell = self.cell
-        data = Dataset(self.out / "data" / cell.data.name)
+        data = Dataset(cell.data.place(self.out))
         request = {"method": cell.method, "seed": cell.seed, "dataset": data.digest}
         wanted = depends_on(
             request | {"settings": asdict(cell.settings), "revisions": cell.revisions},
@@ -158,7 +159,8 @@ class Job:
     def _run(self) -> None:
         cell = self.cell
         run = _for_testing(self._train())
-        row = result_row(run) | cell.columns
+        returns = evaluate(run, env=cell.data.env) if cell.data.env and cell.policy else {}
+        row = result_row(run) | returns | cell.columns
         del row["footage"]
         each = ("nan" if one is None else f"{one:.3f}" for one in coordinate_scores(run))
         row["state_r2_each"] = " ".join(each)

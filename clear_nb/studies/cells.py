@@ -71,6 +71,22 @@ class Recipe:
     preset: str
     options: str = ""  # those that differ from the defaults
     videos: Path | None = field(default=None, compare=False)  # named in `options`, as `footage`
+    path: Path | None = field(default=None, compare=False)  # the user's own, named as `dataset`
+    env: str | None = field(default=None, compare=False)  # with the whole path of its file
+
+    @cached_property
+    def is_own(self) -> bool:
+        """Whether this is a dataset that the user brought."""
+        return "dataset" in from_text(self.options)
+
+    @property
+    def is_rendered(self) -> bool:
+        """Whether the study has to make it."""
+        return not (self.source or self.is_own)
+
+    def place(self, out: Path) -> Path:
+        """Where the dataset is, for the study in `out`."""
+        return self.path or out / "data" / self.name
 
     @cached_property
     def source(self) -> str | None:
@@ -82,6 +98,8 @@ class Recipe:
         scale = resolve_preset(self.preset).data
         if self.source:
             return {"source": self.source, "task": self.task}
+        if self.is_own:
+            return from_text(self.options)
         values = scale | DATA_DEFAULTS | from_text(self.options)
         values |= {"task": self.task, "distraction": self.distraction}
         if self.distraction in WITH_VIDEO and "footage" not in values:
@@ -94,6 +112,8 @@ class Recipe:
     @cached_property
     def revisions(self) -> dict[str, int]:
         """Of the code that simulates and draws its world."""
+        if self.is_own:
+            return {}
         suite = SUITES.find(split_task(self.task)[0])
         return {"suite": suite.revision, "distraction": REVISIONS.get(self.distraction, 1)}
 
@@ -121,7 +141,7 @@ class Recipe:
             k: self.resolved.get(k) for k in ("seed", "quality", "episodes", "size", "clips")
         }
         options |= {"preset": self.preset, "jobs": 1 if is_for_tests(self.preset) else None}
-        place = out / "data" / self.name
+        place = self.place(out)
         return make_dataset(self.task, self.distraction, out=place, videos=self.videos, **options)
 
 # %% ../../nbs/plumbing/studies/cells.ipynb #494b2f96

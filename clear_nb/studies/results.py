@@ -84,8 +84,11 @@ def unfinished(cells: Sequence[Cell], rows: Sequence[Row]) -> list[Cell]:
     """The cells that lack a current row, or a measure in it."""
     left = []
     for cell, (row, _) in zip(cells, _matched(cells, rows), strict=True):
-        wanted = ["return_mean"] * cell.policy + ["unseen_return_mean"] * cell.unseen
-        if row is None or any(math.isnan(row[name]) for name in wanted):
+        plays = not cell.data.is_own or cell.data.env or "task" in cell.data.resolved
+        wanted = ["return_mean"] * bool(cell.policy and plays)
+        wanted += ["unseen_return_mean"] * cell.unseen
+        wanted += ["action_error"] * (cell.policy and not plays)
+        if row is None or any(math.isnan(row.get(name, math.nan)) for name in wanted):
             left.append(cell)
     return left
 

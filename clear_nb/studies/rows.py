@@ -32,7 +32,10 @@ COLUMNS = (
     *("version", "task", "distraction", "clips", "preset", "method", "variant", "seed", *NUMBERS),
     *("changes", "data_options", "settings", "recipe", "hardware", "commit"),
 )
-OPTIONAL = ("return_sem", "random_return", "parameters", "episode_seconds")  # not in every file
+OPTIONAL = (  # not in every file
+    *("return_sem", "random_return", "parameters", "episode_seconds"),
+    *("action_error", "repeat_error"),
+)
 Row = dict[str, Any]
 
 

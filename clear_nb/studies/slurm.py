@@ -108,8 +108,8 @@ def _queued() -> set[str]:
 
 # %% ../../nbs/plumbing/studies/slurm.ipynb #2561e040
 def _is_made(recipe: Recipe, out: Path) -> bool:
-    if recipe.source:
-        return True  # a transfer waits for no dataset
+    if not recipe.is_rendered:
+        return True
     try:
         Dataset(out / "data" / recipe.name)
     except UserError:

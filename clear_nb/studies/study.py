@@ -76,7 +76,7 @@ def _announce(study: Study, todo: Sequence[Cell], rows: Sequence[Row], hardware:
         f"{study.name}: {len(study.cells)} run(s), {len(study.cells) - len(todo)} finished, "
         f"{len(todo)} to do." + f" Of those, {stale} have only a stale row." * bool(stale)
     )
-    sizes = [recipe.resolved for recipe in {cell.data for cell in todo} if not recipe.source]
+    sizes = [recipe.resolved for recipe in {cell.data for cell in todo} if recipe.is_rendered]
     if sizes:
         gigabytes = sum(map(disk_bytes, sizes)) / 1e9
         _say(f"They use {len(sizes)} dataset(s), about {gigabytes:.1f} GB on disk.")
@@ -88,7 +88,7 @@ def _with_data(jobs: Sequence[Job], failures: dict[Cell, str]) -> Iterator[Job]:
     trouble: dict[Recipe, str | None] = {}
     for job in jobs:
         recipe = job.cell.data
-        if recipe not in trouble and not recipe.source:
+        if recipe not in trouble and recipe.is_rendered:
             _say(f"Dataset {recipe.name}")
             try:
                 recipe.make(job.out)

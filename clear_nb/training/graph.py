@@ -20,6 +20,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from ..nets.learner import Learner
 from ._cuda import Replayed, ReplayedUpdate
+from ._muon import is_matrix, muon_step
 from .update import Schedule, Update
 
 # %% ../../nbs/course/06b_graph.ipynb #baf6959c
@@ -109,6 +110,15 @@ class GraphUpdate(Update):
                     tensors.append(own.setdefault(key, torch.zeros_like(like)))
         return tensors
 
+    def _descend(self, gradients: dict[Any, Tensor], group: str) -> None:
+        state = self.optimisers[group].state
+        if self.schedule.muon:
+            rate = self.schedule.muon * self.rate
+            for matrix in list(filter(is_matrix, gradients)):
+                muon_step(matrix, gradients.pop(matrix), state[matrix]["exp_avg"], rate)
+        if gradients:
+            _adam([*gradients], [*gradients.values()], state, self.rate)
+
     def _arithmetic(self, batch: Any, update: int) -> dict[str, Tensor]:
         terms: dict[str, Tensor] = {}
         for objective in self.objectives(batch, update):
@@ -116,7 +126,7 @@ class GraphUpdate(Update):
             found = torch.autograd.grad(objective.total(), group, allow_unused=True)
             used = {p: grad for p, grad in zip(group, found, strict=True) if grad is not None}
             gradients = _clipped([*used.values()], self.schedule.max_gradient_norm)
-            _adam([*used], gradients, self.optimisers[objective.trains].state, self.rate)
+            self._descend(dict(zip(used, gradients, strict=True)), objective.trains)
             terms |= {name: term.detach() for name, term in objective.terms.items()}
         return terms
 

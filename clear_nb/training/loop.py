@@ -45,8 +45,12 @@ def fit(
     seed: int = 0,
     checkpoint: Path | None = None,
     label: str = "Training",
+    watch: Callable[[list[dict[str, float]]], object] | None = None,
 ) -> pd.DataFrame:
-    """Train `learner` on `batches()`, resuming from `checkpoint`. Returns the loss curves."""
+    """Train `learner` on `batches()`, resuming from `checkpoint`. Returns the loss curves.
+
+    `watch` is shown the curves' rows whenever they gain one, and may add to the newest.
+    """
     step = best_update(learner, schedule)
     saver = Checkpoint(checkpoint, learner, step.optimisers)
     state = saver.resume({"update": 0, "seconds": 0.0, "curves": []})
@@ -77,6 +81,9 @@ def fit(
             state["curves"].append(row)
             state["update"] = done
             state["seconds"] += time.monotonic() - began
+            if watch:
+                watch(state["curves"])
+                learner.train()
             if done == total or saver.is_due():
                 saver.save(state, f"update {done}", finished=done == total)
     learner.eval()

@@ -15,7 +15,9 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from .._base.legacy import added
 from ..nets.learner import Learner, Objective
+from ._muon import step_matrices
 
 # %% ../../nbs/course/06a_update.ipynb #fae3b011
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Schedule:
     max_gradient_norm: PositiveFloat | None = 100.0
     bfloat16: bool = False  # for the networks' products, on a GPU only
     compile: bool | None = None  # as in the next notebook; None compiles long runs only
+    muon: PositiveFloat | None = added(None, legacy=None)  # Muon's rate, as a multiple of η
 
     def rate(self, update: int) -> float:
         rise = min(1, (update + 1) / max(1, self.warm_up))
@@ -75,6 +78,8 @@ class Update:
             objective.total().backward(inputs=group)
             if self.schedule.max_gradient_norm:
                 nn.utils.clip_grad_norm_(group, self.schedule.max_gradient_norm)
+            if self.schedule.muon:
+                step_matrices(optimiser, self.schedule.muon * rate)
             optimiser.step()
             terms |= {name: term.detach() for name, term in objective.terms.items()}
         return terms

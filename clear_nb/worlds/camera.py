@@ -8,6 +8,7 @@ __all__ = ['Shot', 'Camera']
 # %% ../../nbs/course/01b_camera.ipynb #33105962
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -47,6 +48,12 @@ class Camera:
 
     def __init__(self, task: str, size: int, sky: bool = True, full_quality: bool = False) -> None:
         self.simulator = Simulator(task)
+        self._open(size, sky, full_quality)
+
+    def _viewpoint(self, side: int) -> Any:
+        return self._mujoco.Camera(self.simulator.physics, side, side, camera_id=0)
+
+    def _open(self, size: int, sky: bool, full_quality: bool) -> None:
         self._full_quality = full_quality
         from dm_control import mujoco
 
@@ -56,10 +63,8 @@ class Camera:
         if not full_quality:
             _simplify(self.simulator)
         try:
-            self._colours, self._shapes = (
-                mujoco.Camera(physics, side, side, camera_id=0)
-                for side in (size if full_quality else 2 * size, 2 * size)
-            )
+            self._colours = self._viewpoint(size if full_quality else 2 * size)
+            self._shapes = self._viewpoint(2 * size)
         except (RuntimeError, ImportError, mujoco.FatalError) as error:
             raise no_opengl(error) from error
         effects = {"SHADOW": full_quality, "REFLECTION": full_quality, "SKYBOX": sky, "HAZE": sky}

@@ -24,7 +24,7 @@ from ._pixels import guess_range, resized, stored_size, to_rgb
 from .fields import PICTURES, VECTORS, Choices, Source, Table, find_fields
 
 # %% ../../../nbs/plumbing/data/foreign/conversion.ipynb #4ed88314
-_PER_FRAME = (*PICTURES, "states", "distractors")
+_PER_FRAME = (*PICTURES, "states", "distractors", "proprio")
 
 
 @dataclass(frozen=True)

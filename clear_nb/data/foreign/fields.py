@@ -42,6 +42,7 @@ NAMES = {
     "rewards": ["rewards", "reward", "next.reward"],
     "states": ["states", "state", "observation.state", "observations", "observation", "obs"],
     "distractors": ["distractors"],
+    "proprio": [],  # read only where the user names it
     "agent_mask": ["agent_mask"],
     "distractor_mask": ["distractor_mask"],
     "firsts": ["is_first", "episode_starts"],
@@ -52,7 +53,7 @@ NAMES = {
     "dones": ["dones", "done", "next.done"],
     "discounts": ["discount", "discounts"],
 }
-VECTORS = ("actions", "states", "distractors")
+VECTORS = ("actions", "states", "distractors", "proprio")
 PICTURES = ("frames", "agent_mask", "distractor_mask")
 _MAX_WIDTH = 10_000
 # Arrays that answer one question, best first: where episodes begin, and how they end.
@@ -132,7 +133,8 @@ def _camera(table: Table, wanted: str | None) -> str:
         raise _missing(table, "frames", f"Frames are numbers of shape {shapes}.")
     if len(found) > 1:
         raise UserError(
-            f"{table.where} has several cameras: {', '.join(found)}. Pick one with --camera."
+            f"{table.where} has several cameras: {', '.join(found)}. "
+            "Pick one with --camera, or several with commas between."
         )
     return found[0]
 

@@ -25,12 +25,13 @@ from ..._base.files import PathLike, claim, stored_request
 from ..._base.progress import progress
 from ..episodes import Episode
 from ._arrays import open_arrays
+from ._cameras import convert_cameras, find_sensors
 from ._columns import reading, visible
-from ._conversion import convert
 from ._lerobot import open_lerobot
 from ._likeness import LOOKS, matched_world
 from ._minari import open_minari
 from .fields import Choices, Source
+from ..sensors import save_sensors
 from ..store import Dataset
 from ..world_file import describe_world, save_world
 from ..writer import VERSION, Writer
@@ -79,7 +80,7 @@ def _recognise(path: Path) -> Source:
 
 def _episodes(source: Source, choices: Choices) -> tuple[Episode, Iterator[Episode]]:
     """The first episode, and then all of them."""
-    episodes = convert(source, choices)
+    episodes = convert_cameras(source, choices)
     first = next(episodes, None)
     if first is None:
         raise UserError(
@@ -151,10 +152,14 @@ def _store(
         if stored and look is None:
             look = "older" if stored.get("old_floor") else "current"
         with warnings.catch_warnings(action="ignore"):  # the import itself gives them
-            firsts = [one.frames[0].copy() for one in islice(convert(source, choices), 5)]
+            firsts = [one.frames[0].copy() for one in islice(convert_cameras(source, choices), 5)]
         world = matched_world(world, np.stack(firsts), look)
         request |= describe_world(world) | {"footage": bool(simulated and simulated[2])}
-    shape = first.frames.shape[1:3]
+    with warnings.catch_warnings(action="ignore"):
+        sensors = find_sensors(source, choices)
+    if world and (sensors.proprio or len(sensors.cameras) > 1):
+        raise UserError("A --task has one camera and no proprioception. Test with --env instead.")
+    shape = max(sensors.tiles, key=max)
     if max(shape) > 256:
         warnings.warn(
             "Frames of {} x {} train slowly. --size 96 would shrink them.".format(*shape),
@@ -166,9 +171,10 @@ def _store(
             if world and not writer.finished:
                 save_world(world, out)
             skip = writer.count if writer.same_source else 0
-            rest = convert(source, choices, skip) if skip else episodes
+            rest = convert_cameras(source, choices, skip) if skip else episodes
             rest = _within_unit(rest) if world else rest
             writer.write(progress(rest, "Importing", initial=skip, unit="episode"), first=skip)
+        save_sensors(sensors, out)
     return Dataset(out)
 
 
@@ -186,9 +192,14 @@ def import_dataset(
     distraction: str | None = None,
     videos: PathLike | None = None,
     look: str | None = None,
+    proprio: str | None = None,
 ) -> Dataset:
-    """Convert the foreign dataset at `path` into the folder `out`. Repeat to resume."""
-    choices = Choices(camera, alignment, done, size, pixel_range, dict(keys or {}))
+    """Convert the foreign dataset at `path` into the folder `out`. Repeat to resume.
+
+    `camera` and `proprio` may each name several arrays, with commas between.
+    """
+    keys = {**(keys or {}), **({"proprio": proprio} if proprio else {})}
+    choices = Choices(camera, alignment, done, size, pixel_range, keys)
     if look is not None:
         require_choice("--look", look, LOOKS)
     if task is None and {distraction, videos, look} != {None}:
@@ -204,12 +215,15 @@ def import_dataset(
 # %% ../../../nbs/plumbing/data/foreign/importing.ipynb #2041fc46
 def load_foreign(path: Path, options: Mapping[str, Any]) -> Dataset:
     for name in options:
-        require_choice("option for load_dataset", name, list(asdict(Choices())))
+        require_choice("option for load_dataset", name, [*asdict(Choices()), "proprio"])
+    options = dict(options)
+    if "proprio" in options:
+        options["keys"] = {**options.get("keys", {}), "proprio": options.pop("proprio")}
     choices = Choices(**options)
     source = _recognise(path.resolve())
     fingerprint = _fingerprint(source)
     digest = hashlib.sha256(json.dumps([fingerprint, asdict(choices)], sort_keys=True).encode())
-    for module in sorted(Path(convert.__code__.co_filename).parent.glob("*.py")):
+    for module in sorted(Path(convert_cameras.__code__.co_filename).parent.glob("*.py")):
         digest.update(module.read_bytes())
     cache = Path(os.environ.get("CLEAR_NB_CACHE") or user_cache_path("clear_nb")) / "imports"
     cache.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,262 @@
+"""Gymnasium both ways: our tasks in its tools, and a user's environment in ours."""
+
+import json
+import subprocess
+import sys
+
+import gymnasium
+import numpy as np
+import pandas as pd
+import pytest
+from gymnasium.spaces import Box, Dict
+from gymnasium.utils.env_checker import check_env
+
+import clear_nb
+from clear_nb import UserError
+from clear_nb.worlds.distractions import make_world
+from clear_nb.worlds.environment import DistractedEnv
+
+pytestmark = pytest.mark.usefixtures("quick_figures")
+
+SLIDER = '''
+import gymnasium
+import numpy as np
+from gymnasium.spaces import Box
+
+
+class Slider(gymnasium.Env):
+    """It draws into one array, as fast environments do."""
+
+    action_space = Box(-2, 2, (1,), np.float32)
+
+    def __init__(self, size=16):
+        self.observation_space = Box(0, 255, (size, size, 3), np.uint8)
+        self.frame = np.zeros((size, size, 3), np.uint8)
+
+    def observe(self):
+        self.frame[:] = 0
+        self.frame[:, int(self.place)] = 255
+        return self.frame, {"state": np.array([self.place], np.float32)}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.steps = self.np_random.uniform(2, 14), 0
+        return self.observe()
+
+    def step(self, action):
+        self.place, self.steps = np.clip(self.place + action[0], 0, 15), self.steps + 1
+        frame, info = self.observe()
+        return frame, 0.01 * (1 - abs(self.place - 8) / 8), False, self.steps == 6, info
+
+
+def larger():
+    return Slider(20)
+
+
+def centre(observation, info):
+    return 8 - info["state"]
+'''
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    (tmp_path / "slider.py").write_text(SLIDER)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def recorded(home):
+    return clear_nb.collect("slider:Slider", home / "data", episodes=3)
+
+
+def test_a_seed_names_the_same_episode_as_in_our_own_tests():
+    env = gymnasium.make("clear_nb/walker-walk-v0", size=16, render_mode="rgb_array")
+    env = gymnasium.wrappers.FrameStackObservation(gymnasium.wrappers.ClipAction(env), 2)
+    ours = DistractedEnv(make_world("walker-walk", "multi-video", 16))
+    first, _ = ours.reset(seed=5)
+    second, reward, *_ = ours.step(np.ones(6))
+    env.reset(seed=5)
+    stack, paid, _, _, info = env.step(np.full(6, 3, np.float32))
+    assert np.array_equal(stack, [first, second]) and paid == pytest.approx(reward)
+    assert np.array_equal(env.render(), second)
+    assert info.keys() == {"state", "agent_mask", "distractor_mask", "distractor"}
+
+
+VECTORS = """
+import gymnasium, numpy as np
+import clear_nb
+
+frames = []
+for mode in ("async", "sync"):
+    envs = gymnasium.make_vec("clear_nb/cartpole-swingup-v0", 2, mode, size=16)
+    envs.reset(seed=0)
+    frames.append(envs.step(np.ones((2, 1)))[0])
+    envs.close()
+assert np.array_equal(*frames) and not np.array_equal(*frames[0])
+"""
+
+
+def test_vector_environments_agree_in_and_out_of_process():
+    subprocess.run([sys.executable, "-c", VECTORS], check=True, timeout=300)
+
+
+def test_video_leaves_a_mujoco_task_as_it_was_and_shows_its_target():
+    plain = gymnasium.make("Reacher-v5")
+    env = clear_nb.VideoDistraction(gymnasium.make("Reacher-v5"), 32, camera={"elevation": -90})
+    with pytest.warns(UserWarning, match="different from the unwrapped"):
+        check_env(env, skip_render_check=True, skip_close_check=True)
+    for one in (plain, env):
+        one.reset(seed=1)
+    state, reward, *_ = plain.step(np.ones(2))
+    frame, paid, _, _, info = env.step(np.ones(2))
+    assert np.array_equal(info["state"], state) and paid == reward
+    assert info["agent_mask"].any() and frame[info["distractor_mask"]].std() > 10
+    assert np.array_equal(env.unwrapped.model.geom_rgba, plain.unwrapped.model.geom_rgba)
+    with pytest.raises(UserError, match="not a MuJoCo environment"):
+        clear_nb.VideoDistraction(gymnasium.make("Pendulum-v1"))
+
+
+def test_collect_records_the_users_policy_as_it_was_played(home, cli):
+    command = "collect", "slider.py:Slider", "--out", "data", "--policy", "slider:centre"
+    status, printed = cli(*command, "--episodes", 3)
+    assert status == 0 and "slider.py:Slider" in printed
+    data = clear_nb.load_dataset("data")
+    for episode in data:
+        np.testing.assert_allclose(episode.actions, (8 - episode.states[:-1]).clip(-2, 2))
+        assert episode.frames[:, 0, :, 0].argmax(1).tolist() == [int(x) for [x] in episode.states]
+    assert len({one.states[0, 0] for one in data}) == 3
+    assert "other settings" in cli(*command, "--episodes", 4)[0]
+
+
+def test_a_stopped_recording_resumes_to_the_same_data(home, recorded, monkeypatch):
+    monkeypatch.setattr("clear_nb.data.writer._COMMIT_SECONDS", 0)
+    record = clear_nb.data.collecting._record
+    seeds = []
+
+    def stopping(env, sensors, act, seed, steps):
+        seeds.append(seed)
+        if len(seeds) == 3:
+            raise KeyboardInterrupt
+        return record(env, sensors, act, seed, steps)
+
+    monkeypatch.setattr("clear_nb.data.collecting._record", stopping)
+    with pytest.raises(KeyboardInterrupt):
+        clear_nb.collect("slider:Slider", "again", episodes=3)
+    assert clear_nb.collect("slider:Slider", "again", episodes=3).digest == recorded.digest
+    assert len(seeds) == 4
+
+
+def test_an_id_that_observes_a_vector_is_drawn(tmp_path):
+    code = "import clear_nb; clear_nb.collect('InvertedPendulum-v5', 'data', episodes=1, steps=2)"
+    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)  # it has its own OpenGL
+    [episode] = clear_nb.load_dataset(tmp_path / "data")
+    assert episode.frames.shape == (3, 48, 48, 3) and episode.frames.std() > 5
+    assert episode.states.shape == (3, 4)
+
+
+def test_returns_in_an_own_environment_are_kept(home, recorded, cli):
+    run = clear_nb.train(recorded, "bc", preset="tiny", out="run")
+    status, printed = cli("evaluate", "run", "--env", "slider:Slider")
+    metrics = json.loads(printed)
+    assert status == 0 and 0 < metrics["return_mean"] < 0.06 and "state_r2" in metrics
+    (home / "slider.py").unlink()  # nothing that a folder names may be imported
+    assert clear_nb.evaluate(run) == metrics
+    page = clear_nb.write_report(run).read_text()
+    assert "The policy, acting" in page and f"{metrics['return_mean']:#.3g}" in page
+
+
+def test_other_episodes_leave_the_runs_own_returns_alone(recorded):
+    run = clear_nb.train(recorded, "state", preset="tiny", out="run")
+    own = clear_nb.evaluate(run, env="slider:Slider")
+    other = clear_nb.evaluate(run, env="slider:Slider", episodes=3, seed=9)
+    assert clear_nb.evaluate(run)["return_mean"] == own["return_mean"] != other["return_mean"]
+    [path] = run.path.glob("metrics-env-*-3-episodes-seed-9.json")
+    assert json.loads(path.read_text()) == other
+
+
+class Unsighted(gymnasium.Env):
+    action_space = Box(-1, 1, (1,))
+    observation_space = Dict(joints=Box(-1, 1, (2,)))
+
+    def reset(self, *, seed=None, options=None):
+        return {"joints": np.zeros(2, np.float32)}, {}
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        ("CartPole-v1", r"actions are Discrete\(2\)"),
+        (Unsighted(), r"has no image. It holds: joints float32 \(2,\)"),
+        ("slider:larger", "frames differ from the data's: they are 20 x 20.*16 x 16"),
+        ("clear_nb/cheetah-run-v0", r"takes 6 action\(s\), and the data has 1"),
+        ("slider:absent", "has no function 'absent'"),
+        ("nowhere.py:make", "does not exist"),
+        ("slider:centre", "must take no arguments"),
+    ],
+)
+def test_an_unsuitable_environment_gets_one_message(recorded, env, message):
+    run = clear_nb.train(recorded, "bc", preset="tiny", out="run")
+    with pytest.raises(UserError, match=message):
+        clear_nb.evaluate(run, env=env)
+
+
+@pytest.mark.parametrize("env", ["CartPole-v1", Unsighted()])
+def test_a_refused_recording_leaves_no_folder(tmp_path, env):
+    with pytest.raises(UserError):
+        clear_nb.collect(env, tmp_path / "data")
+    assert not (tmp_path / "data").exists()
+
+
+STUDY = """
+data = "data"
+preset = "tiny"
+
+[[grid]]
+env = "slider:Slider"
+methods = ["acro", "state"]
+settings.policy.algorithm = ["bc", "iql"]
+
+[[grid]]
+method = "acro"
+"""
+
+
+def test_a_study_sweeps_on_own_data_with_and_without_an_environment(home, recorded, monkeypatch):
+    (home / "study.toml").write_text(STUDY)
+    monkeypatch.chdir(home.parent)  # its paths are the file's
+    clear_nb.run_study(home / "study.toml", home / "out", jobs=1)
+    rows = clear_nb.load_results(home / "out/results.csv", home / "study.toml")
+    assert rows["variant"].tolist()[:2] == [f"acro (policy.algorithm={x})" for x in ("bc", "iql")]
+    assert (rows["status"] == "current").all() and rows["action_error"].notna().all()
+    assert rows["score"].notna().tolist() == [True] * 4 + [False]
+    assert (clear_nb.load_results(home / "out/results.csv")["status"] == "current").all()
+
+    table = (home / "out/report/return_mean.tex").read_text()
+    assert r"\label{tab:return-mean}" in table and f"{rows['return_mean'][0]:.4f}" in table
+    assert table.count(r"\bfseries") == 1
+    assert rf"\bfseries {rows['return_mean'][:2].max():.4f}" in table
+    assert (home / "out/report/score.pdf").read_bytes().startswith(b"%PDF")
+
+    (home / "moved").mkdir()
+    (home / "data").rename(home / "moved/data")
+    (home / "study.toml").write_text(STUDY.replace('"data"', '"moved/data"'))
+    again = clear_nb.load_results(home / "out/results.csv", home / "study.toml")
+    pd.testing.assert_frame_equal(again, rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('data = "data"\nenv = "slider:larger"', "frames differ from the data's"),
+        ('data = "data"\ndistraction = "grid"', "distractions does not apply"),
+        ('task = "cheetah-run"\nenv = "slider:Slider"', "Add data = PATH"),
+        ('data = "data"\nsettings.model.shift = []', "empty list"),
+        ('data = "data"\nsettings.model.shift = [1, -1]', "Bad setting model.shift=-1"),
+    ],
+)
+def test_a_study_is_refused_before_it_trains(home, recorded, text, message):
+    (home / "study.toml").write_text(f'method = "acro"\npreset = "tiny"\n{text}')
+    with pytest.raises(UserError, match=message):
+        clear_nb.run_study("study.toml", "out")
+    assert not (home / "out").exists()

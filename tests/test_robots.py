@@ -1,0 +1,129 @@
+"""Several cameras and joint readings, from a robot's log to an exported policy."""
+
+import minari
+import numpy as np
+import onnxruntime
+import pytest
+import torch
+
+import clear_nb
+from clear_nb import UserError
+from clear_nb.runs.imitation import predicted_actions
+
+pytestmark = pytest.mark.usefixtures("quick_figures")
+SENSORS = ("top", "wrist", "joints")
+
+
+@pytest.fixture(scope="module")
+def logs(tmp_path_factory):
+    """The cameras show noise. The action is a joint's reading, in units far from 1."""
+    folder = tmp_path_factory.mktemp("logs")
+    rng = np.random.default_rng(0)
+    for number in range(4):
+        joints = rng.uniform(900, 1100, (41, 3)).astype(np.float32)
+        top = rng.integers(256, size=(41, 30, 40, 3), dtype=np.uint8)
+        wrist = rng.integers(256, size=(41, 20, 20, 3), dtype=np.uint8)
+        actions = joints[:-1, :2] / 10
+        np.savez(folder / f"{number}.npz", top=top, wrist=wrist, joints=joints, actions=actions)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def robot(logs, tmp_path_factory):
+    out = tmp_path_factory.mktemp("robot")
+    return clear_nb.import_dataset(logs, out, camera="top,wrist", proprio="joints", size=16)
+
+
+def observations(logs, steps):
+    log = dict(np.load(logs / "3.npz"))
+    return [{name: log[name][step] for name in SENSORS} for step in range(steps)]
+
+
+def test_the_command_sets_the_cameras_side_by_side(logs, robot, cli, tmp_path):
+    options = "--camera", "top,wrist", "--proprio", "joints", "--size", 16
+    status, printed = cli("import", logs, "--out", tmp_path / "data", *options)
+    assert status == 0 and "16 x 32" in printed and "proprio" in printed
+    assert clear_nb.load_dataset(tmp_path / "data").digest == robot.digest
+    top = clear_nb.load_dataset(logs, camera="top", size=16)[3]
+    assert np.array_equal(robot[3].frames[:, :12, :16], top.frames) and top.proprio is None
+    assert np.array_equal(robot[3].proprio, np.load(logs / "3.npz")["joints"])
+    assert "twice" in cli("import", logs, "--out", tmp_path / "b", "--camera", "top,top")[0]
+    assert "no array 'arm'" in cli("info", logs, "--camera", "top", "--proprio", "arm")[0]
+
+
+@pytest.mark.parametrize("method", ["clear", "clear-lens", "bc"])
+def test_the_joints_reach_the_policy_and_its_exports(logs, robot, method, tmp_path):
+    stage = "training" if method == "bc" else "policy"
+    settings = {f"{stage}.updates": 200, f"{stage}.batch": 32, f"{stage}.learning_rate": 0.01}
+    settings |= {} if method == "bc" else {"policy.algorithm": "bc"}
+    run = clear_nb.train(robot, method, preset="tiny", out=tmp_path / "run", settings=settings)
+    metrics = clear_nb.evaluate(run)
+    unit = run.spec.to_unit(robot[3].actions)
+    assert metrics["repeat_error"] == pytest.approx(np.square(np.diff(unit, axis=0)).mean())
+    assert metrics["action_error"] < unit.var() / 3  # the frames alone could not do that
+
+    seen = observations(logs, 4)
+    policy = run.policy()
+    wanted = [policy.act(one) for one in seen]
+    np.testing.assert_allclose(wanted[0], predicted_actions(run, robot, 3)[0], atol=0.01)
+
+    clear_nb.export_run(run, tmp_path / "out", features=False, onnx=method == "clear")
+    native = torch.export.load(tmp_path / "out/native_policy.pt2").module()
+    joined = torch.export.load(tmp_path / "out/policy.pt2").module()
+    memory = native.start
+    for step, one in enumerate(seen):
+        inputs = [torch.tensor(one[name][None]) for name in SENSORS]
+        stored = joined(torch.tensor(robot[3].frames[None, step]), inputs[-1], memory)[0]
+        action, memory = native(*inputs, memory)
+        np.testing.assert_allclose([action[0], stored[0]], [wanted[step]] * 2, atol=0.05)
+
+    if method == "clear":
+        session = onnxruntime.InferenceSession(tmp_path / "out/native_policy.onnx")
+        names = [one.name for one in session.get_inputs()]
+        assert names == ["camera_0", "camera_1", "proprio", "memory"]
+        memory = np.zeros((1, session.get_inputs()[-1].shape[1]), np.float32)
+        for one, expected in zip(seen, wanted, strict=True):
+            inputs = [*(one[name][None] for name in SENSORS), memory]
+            action, memory = session.run(None, dict(zip(names, inputs, strict=True)))
+            np.testing.assert_allclose(action[0], expected, atol=0.05)
+
+
+def test_a_missing_or_misshapen_sensor_is_named(logs, robot, tmp_path):
+    run = clear_nb.train(robot, "bc", preset="tiny", out=tmp_path)
+    [seen] = observations(logs, 1)
+    for change, message in [
+        ({"joints": None}, "no proprioception 'joints'"),
+        ({"wrist": None}, "no camera 'wrist'"),
+        ({"joints": np.zeros(4)}, "Expected 3 numbers of proprioception, not 4"),
+        ({"top": seen["top"][1:]}, "29 x 40, and its camera 'top' gave 30 x 40"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            run.policy().act({k: v for k, v in (seen | change).items() if v is not None})
+    assert "Predicted and recorded actions" in clear_nb.write_report(run).read_text()
+
+
+def test_another_dataset_is_encoded(robot, episodes, tmp_path, monkeypatch):
+    monkeypatch.setattr("clear_nb.runs.exporting._traced", lambda program: b"")
+    run = clear_nb.train(robot, "rssm", preset="tiny", out=tmp_path / "run", policy=False)
+    other = clear_nb.write_dataset([robot[2]], tmp_path / "other")
+    arrays = np.load(clear_nb.export_run(run, tmp_path / "out", encode=other.path)[-1])
+    features = run.encode(robot[2].frames, robot[2].actions)
+    np.testing.assert_allclose(arrays["observations"], features[:-1], atol=1e-5)
+    assert np.array_equal(arrays["next_proprio"], robot[2].proprio[1:])
+    wrong = clear_nb.write_dataset(episodes(3), tmp_path / "wrong")
+    with pytest.raises(UserError, match="18 x 27.*16 x 32"):
+        clear_nb.export_run(run, tmp_path / "no", encode=wrong)
+
+
+def test_minari_opens_the_export_and_we_import_it_back(robot, cli, tmp_path, monkeypatch):
+    assert cli("export-minari", robot.path, "--out", tmp_path / "arm-v0")[0] == 0
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    theirs = minari.load_dataset("arm-v0")
+    assert (theirs.total_episodes, theirs.total_steps) == (4, 160)
+    assert np.array_equal(theirs[1].observations["frames"], robot[1].frames)
+    assert np.array_equal(theirs[1].observations["proprio"], robot[1].proprio)
+    back = clear_nb.load_dataset(tmp_path / "arm-v0", proprio="observations/proprio")
+    for name in ("frames", "actions", "proprio"):
+        assert np.array_equal(back.columns[name], robot.columns[name])
+    assert "exists already" in cli("export-minari", robot.path, "--out", tmp_path / "arm-v0")[0]
+    assert "end in a version" in cli("export-minari", robot.path, "--out", tmp_path / "arm")[0]
