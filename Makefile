@@ -2,10 +2,11 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
+PEERS := .tools/peers
 NOTEBOOKS ?= $(shell find nbs -name '*.ipynb' -not -path '*/.*' | sort)
 
 .PHONY: demo test docs lab setup export outputs results studies datasets bench gpu
-.PHONY: gpu-wheels explorer site-check lab-check install-check
+.PHONY: gpu-wheels explorer site-check latex-check lab-check install-check
 
 demo: setup
 	$(BIN)/clear-nb demo $(ARGS)
@@ -25,7 +26,7 @@ test: export PYTHONDONTWRITEBYTECODE :=
 test: export CLEAR_NB_PRESET := tiny
 test: export CLEAR_NB_DEVICE := cpu
 test: export CLEAR_NB_CACHE := $(CURDIR)/.test_cache
-test: setup
+test: setup $(PEERS)
 	$(BIN)/python tools/check_export.py
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -54,8 +55,7 @@ studies: setup
 datasets: setup
 	$(BIN)/python tools/datasets.py $(ARGS)
 
-# The benchmark's peer gets a folder of its own, so that nothing else can come to depend on it.
-PEERS := .tools/peers
+# d3rlpy gets a folder of its own, so that the package cannot come to depend on it.
 $(PEERS): tools/peers.txt | $(READY)
 	$(BIN)/pip install --quiet --upgrade --no-deps --target $@ -r $<
 	touch $@
@@ -74,6 +74,9 @@ docs:
 
 site-check: $(READY) docs
 	$(BIN)/python tools/site_check.py
+
+latex-check: $(READY)
+	$(BIN)/python tools/latex_check.py
 
 explorer: setup
 	$(BIN)/python tools/explorer.py $(or $(ARGS),runs/course/runs/*)

@@ -131,9 +131,12 @@ website:
       - section: How-to
         contents:
           - nbs/howto/own_data.ipynb
+          - nbs/howto/own_environment.ipynb
+          - nbs/howto/own_robot.ipynb
           - nbs/howto/own_videos.ipynb
           - nbs/howto/own_method.ipynb
           - nbs/howto/extending.ipynb
+          - nbs/howto/other_tools.ipynb
           - nbs/howto/cluster.ipynb
           - nbs/howto/troubleshooting.ipynb
       - section: Appendix

@@ -1,8 +1,11 @@
 """Exported encoders, policies and features, used as a stranger to clear_nb would use them."""
 
+import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -105,3 +108,21 @@ def test_features_are_saved_as_transitions(robot, tmp_path, monkeypatch):
     assert flags == {"terminals": [15], "timeouts": [7, 23], "held_out": list(range(16, 24))}
     with pytest.raises(clear_nb.UserError, match="Use a new folder"):
         clear_nb.export_run(run, run.path)
+
+
+def test_d3rlpy_trains_on_an_export_by_the_how_tos_recipe(robot, tmp_path, monkeypatch):
+    root = Path(__file__).parents[1]
+    if not (root / ".tools/peers").exists():
+        pytest.skip("`make test` installs d3rlpy")
+    cells = json.loads((root / "nbs/howto/other_tools.ipynb").read_bytes())["cells"]
+    page = "".join(line for cell in cells for line in cell["source"])
+    [recipe] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
+    monkeypatch.setattr("clear_nb.runs.exporting._traced", lambda program: b"")
+    run = clear_nb.train(robot, preset="tiny", out=tmp_path / "run", policy=False)
+    clear_nb.export_run(run, tmp_path / "out")
+
+    monkeypatch.setenv("PYTHONPATH", str(root / ".tools/peers"))
+    command = [sys.executable, "-c", recipe, "out"]
+    printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
+    error = float(printed.stdout.split("held-out action error:")[1])
+    assert 1 < error < 180**2  # in the robot's own units, of which the widest spans 180
