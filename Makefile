@@ -47,7 +47,7 @@ results: setup
 	$(BIN)/python tools/results.py $(ARGS)
 
 studies: setup
-	for study in all 8-clear-lens 9-lens-parts 10-lens-limits; do \
+	for study in all 8-clear-lens 9-lens-parts 10-lens-limits 11-clean 12-learners; do \
 		$(BIN)/clear-nb study studies/course/$$study.toml --out runs/course \
 			--results results/studies.csv $(ARGS) || exit; \
 	done

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from .presets import is_for_tests
+from .presets import in_edition, is_for_tests
 
 if TYPE_CHECKING:  # imported when needed, so that early chapters load only what they have met
     from clear_nb.data.store import Dataset
@@ -60,13 +60,14 @@ def course_dataset(distraction: str = "multi-video", preset: str | None = None) 
 
 
 def course_run(method: str, preset: str | None = None, policy: bool = True) -> "Run":
-    """`method`, trained with seed 0 on the course's dataset."""
+    """`method`, trained with seed 0 on the course's dataset, under the second edition."""
     from clear_nb.runs.train import train
 
     preset = preset or notebook_preset()
     out = _place(f"{preset}-{method}", *_ALL)
     with FileLock(f"{out}.lock"):
-        return train(course_dataset(preset=preset), method, out=out, preset=preset, policy=policy)
+        data = course_dataset(preset=preset)
+        return train(data, method, out=out, preset=in_edition(preset, 2), policy=policy)
 
 # %% ../nbs/plumbing/course.ipynb #991a96ca
 def course_videos(task: str) -> "Dataset":

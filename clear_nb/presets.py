@@ -24,6 +24,7 @@ class Preset:
     settings: Mapping[str, Any] = field(default_factory=dict)
     transfer: Mapping[str, Any] = field(default_factory=dict)
     table_10: tuple[str, ...] = ()  # the further weights that come from the paper's Table 10
+    clean: Mapping[str, Any] | None = None  # further settings for data with no distraction
 
 
 def _within(section: str, **values: Any) -> dict[str, Any]:
@@ -33,7 +34,9 @@ def _within(section: str, **values: Any) -> dict[str, Any]:
 _QUICK = Preset(
     parent=None,
     data={"size": 48, "episodes": 160, "steps": 500},
+    settings={"training.updates": 1000, "training.muon": 10, "policy.whitening": 0.5},
     table_10=("model.exogenous_kl_weight",),
+    clean={"model.pixel_variance": 0.005, "model.exogenous_kl_weight": 20},
 )
 _TINY = Preset(
     parent="quick",
@@ -44,6 +47,7 @@ _TINY = Preset(
         **_within("policy", updates=10, warm_up=1, batch=16, actor_width=16, critic_width=16),
         **_within("evaluation", episodes=2, steps=10),
     },
+    clean={},
     transfer={
         **_within("training", episodes=4, random_episodes=1, first_updates=2, updates=2),
         **_within("training", batch=3, window=4, size=16, steps=12, hold=2),
@@ -58,11 +62,13 @@ _PAPER = Preset(
     settings={
         **_within("model", networks="conv", embedding_size=512),
         **_within("training", updates=30_000, learning_rate=6e-4, warm_up=500),
-        **_within("training", batch=32, window=32, bfloat16=True),
+        **_within("training", batch=32, window=32, bfloat16=True, muon=None),
         **_within("policy", updates=1_000_000, learning_rate=3e-4, target_rate=0.005),
         **_within("policy", alpha=2.5, critic_width=256, critic_layer_norm=False),
         **_within("policy", return_steps=1, return_temperature=None, feature_noise=0),
+        **_within("policy", whitening=0),
     },
+    clean={},
     transfer={
         **_within("training", episodes=1000, updates=100, batch=50, window=50),
         **_within("training", size=64, hold=1, test_episodes=10),
@@ -83,12 +89,26 @@ class Former:
     method: str | None = None  # if they were this method's own
 
 
-EDITION = 2
+_ADAM = {"training.muon": None, "policy.whitening": 0}
+_STACKS = {"model.shift": 2, "model.views": 3, "training.muon": None}
+_SECOND_EDITION: dict[str, dict[str, Any]] = {
+    "bc": {**_STACKS, "training.updates": 8000},
+    "drqv2": {**_STACKS, "training.updates": 10_000, "model.noise_updates": 2500},
+    "invdyn": {**_STACKS, "training.updates": 5000},
+    "acro": {**_STACKS, "training.updates": 5000},
+    "infogating": {**_STACKS, "training.updates": 3000, "model.opening_updates": 500},
+    "tia": {"training.updates": 1500, "model.adversary_steps": 5, "model.mask_bias": -4},
+}
+
+EDITION = 3
 FORMER = [
     Former(1, ("tiny", "quick"), Preset(None, settings={"policy.learning_rate": 1e-3})),
     Former(1, ("quick", "paper"), Preset(None, settings={"evaluation.episodes": 20})),
     Former(1, ("quick",), Preset(None, settings={"policy.updates": 20_000}), method="state"),
     Former(1, ("quick",), Preset(None, settings={"policy.feature_noise": 0.1}), method="state"),
+    Former(2, ("tiny", "quick"), Preset(None, settings=_ADAM, clean={})),
+    Former(2, ("quick",), Preset(None, settings={"training.updates": 1500})),
+    *(Former(2, ("quick",), Preset(None, settings=v), k) for k, v in _SECOND_EDITION.items()),
 ]
 
 
@@ -116,6 +136,7 @@ def _merged(presets: Iterable[Preset]) -> Preset:
             {**whole.settings, **one.settings},
             {**whole.transfer, **one.transfer},
             whole.table_10 + one.table_10,
+            whole.clean if one.clean is None else one.clean,
         )
     return whole
 

@@ -124,7 +124,7 @@ def time_to_learn(folder: Path, device: torch.device) -> Row:
     """The baseline is stopped at ten times the tuned model's time."""
     data = make_dataset("cheetah-run", out=folder / "learning", episodes=40)
     light, heavy = (
-        resolve_settings("clear", changes={"model.networks": n}) for n in ("patch", "conv")
+        resolve_settings("clear", "quick@2", {"model.networks": n}) for n in ("patch", "conv")
     )
     windows = Windows(data, light.training.batch, light.training.window, device)
     torch.manual_seed(0)

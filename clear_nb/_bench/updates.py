@@ -94,7 +94,9 @@ def plain_update(settings: Settings, windows: Windows) -> Update:
 def _contestants(
     folder: Path, device: torch.device
 ) -> tuple[Windows, Update, Callable[..., Update]]:
-    settings = resolve_settings("clear", "paper" if device.type == "cuda" else "quick")
+    settings = resolve_settings(
+        "clear", "paper" if device.type == "cuda" else "quick@2"
+    )  # with Adam alone
     data = _noise(folder, 84 if device.type == "cuda" else 48)
     training = settings.training
     windows = Windows(data, training.batch, training.window, device)

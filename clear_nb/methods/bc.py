@@ -17,7 +17,7 @@ from torch import Tensor, nn
 from ..data.store import Dataset
 from ..data.transitions import TransitionConfig
 from ..data.windows import Spec
-from .stacks import FrameStack, StackConfig, Stacks
+from .stacks import QUICK_STACKS, FrameStack, StackConfig, Stacks
 from ..nets.layers import mlp
 from ..nets.learner import Objective
 
@@ -76,7 +76,7 @@ class Cloning(FrameStack):
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         own: dict[str, dict[str, Any]] = {
-            "quick": {"training.updates": 8000},
+            "quick": QUICK_STACKS | {"training.updates": 3000, "model.shift": 0},
             "paper": {"training.updates": 100_000, "model.return_temperature": None},
         }
         return super().defaults(preset, origin) | own.get(preset, {})

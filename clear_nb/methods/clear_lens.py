@@ -127,7 +127,8 @@ class ClearLens(Method):
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         shared = {"training.learning_rate": 0.01, "training.max_gradient_norm": 0.5}
-        return shared | _DEFAULTS[preset]
+        as_they_are = {"training.muon": None, "policy.whitening": 0}  # it blends its own features
+        return shared | as_they_are | _DEFAULTS[preset]
 
     def column(self, data: Dataset) -> Callable[[Array], Array]:
         """What it is shown of some rows of the data."""
@@ -186,7 +187,13 @@ class ClearLens(Method):
 # %% ../../nbs/course/10g_clear_lens.ipynb #9d941626
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "tiny": {"model.lens_width": 4, "model.groups": 8, "model.components": 8, "model.history": 2},
-    "quick": {"training.batch": 12, "training.warm_up": 150, "policy.feature_noise": 0.3},
+    "quick": {
+        "training.updates": 1500,
+        "training.batch": 12,
+        "training.warm_up": 150,
+        "policy.feature_noise": 0.3,
+        "model.pixel_variance": LensConfig.pixel_variance,  # unused, so the same on all data
+    },
     "paper": {"training.updates": 10_000, "model.lens_width": 64, "model.components": 64},
 }
 

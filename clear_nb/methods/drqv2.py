@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from ..data.store import Dataset
 from ..data.transitions import Steps, TransitionConfig
 from ..data.windows import Spec
-from .stacks import FrameStack, StackConfig, Stacks
+from .stacks import QUICK_STACKS, FrameStack, StackConfig, Stacks
 from ..nets.critics import TwinCritic, follow
 from ..nets.layers import mlp
 from ..nets.learner import Objective
@@ -81,7 +81,8 @@ class DrQ(FrameStack):
         paper |= {"critic_layer_norm": False, "target_rate": 0.01, "return_temperature": None}
         paper = {f"model.{key}": value for key, value in paper.items()}
         paper |= {"training.updates": 550_000, "model.noise_updates": 125_000}
-        own = {"paper": paper, "quick": {"training.updates": 10_000}}
+        quick = QUICK_STACKS | {"training.updates": 4000, "model.noise_updates": 600}
+        own = {"paper": paper, "quick": quick}
         return super().defaults(preset, origin) | own.get(preset, {})
 
     def batches(

@@ -96,7 +96,7 @@ class InfoGating(StackPairs):
         paper |= {"gate_width": 32, "gate_levels": 5, "gate_coarseness": 1}
         own = {"paper": paper, "tiny": {"opening_updates": 5, "negatives": 16, "energy_width": 32}}
         changes = {f"model.{key}": value for key, value in own.get(preset, {}).items()}
-        changes |= {"training.updates": 3000} if preset == "quick" else {}
+        changes |= {"model.opening_updates": 250} if preset == "quick" else {}
         return super().defaults(preset, origin) | changes
 
     def phase(self, update: int) -> str:

@@ -18,7 +18,7 @@ from torch import nn
 from ..data.store import Dataset
 from ..data.transitions import Steps, TransitionConfig
 from ..data.windows import Spec
-from .stacks import FrameStack, StackConfig, Stacks
+from .stacks import QUICK_STACKS, FrameStack, StackConfig, Stacks
 from ..nets.layers import mlp
 from ..nets.learner import Objective
 
@@ -38,8 +38,9 @@ class StackPairs(FrameStack):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        updates = {"quick": {"training.updates": 5000}, "paper": {"training.updates": 15_000}}
-        return super().defaults(preset, origin) | updates.get(preset, {})
+        quick = QUICK_STACKS | {"training.updates": 2000}
+        own = {"quick": quick, "paper": {"training.updates": 15_000}}
+        return super().defaults(preset, origin) | own.get(preset, {})
 
     def batches(
         self, data: Dataset, batch: int, window: int, device: torch.device

@@ -32,12 +32,13 @@ _METHODS = ("clear", "clear-lens", "rssm", "blind")
 
 
 def _changes(folder: Path, method: str, preset: str) -> dict[str, Any]:
-    """`blind` is here for the probe's floor, which needs no decoder and few updates."""
-    begun = stored_request(folder, "run", VERSION)
-    if method != "blind" or (begun and begun["settings"]["model"]["elbo_weight"]):
+    """`blind` is here for the probe's floor, which it reaches in a fraction of its updates."""
+    if method != "blind":
         return {}
-    updates = resolve_settings(method, preset).training.updates
-    return {"model.elbo_weight": 0, "training.updates": math.ceil(updates / 5)}
+    begun = stored_request(folder, "run", VERSION)
+    if begun:
+        return {"training.updates": begun["settings"]["training"]["updates"]}
+    return {"training.updates": math.ceil(0.4 * resolve_settings(method, preset).training.updates)}
 
 
 def _one_run(

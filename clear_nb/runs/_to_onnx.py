@@ -6,6 +6,7 @@
 __all__ = ['Examples', 'to_onnx']
 
 # %% ../../nbs/plumbing/runs/to_onnx.ipynb #d284ee45
+import logging
 import warnings
 from collections.abc import Callable, Mapping
 
@@ -41,6 +42,8 @@ def to_onnx(program: nn.Module, traced: torch.export.ExportedProgram, examples: 
     """`traced` is the exported `program`, which gives an action and the next memory."""
     optional("onnxscript", "onnx")
     names = list(examples(2))
+    # It would report each of torchvision's operators as missing.
+    logging.getLogger("torch.onnx._internal.exporter._registration").setLevel(logging.ERROR)
     try:
         with warnings.catch_warnings(action="ignore"):  # they are about PyTorch's own internals
             made = torch.onnx.export(

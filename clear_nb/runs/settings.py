@@ -143,6 +143,8 @@ def resolve_settings(
         require_keys(f"The preset {preset!r}", chosen.above.settings, every_key_of(*METHODS))
 
     weights = _weights(chosen.below.table_10, origin or {})
+    if (origin or {}).get("distraction") == "clean":
+        weights |= chosen.below.clean or {}
     values = {**chosen.below.settings, **weights, **defaults, **chosen.above.settings, **given}
     sections = run_sections(method, values)
     own = [key for key in defaults if not key.startswith("policy.")]  # a learner may lack those
