@@ -44,7 +44,7 @@ outputs: setup
 	CLEAR_NB_PRESET=quick $(BIN)/python tools/refresh.py $(NOTEBOOKS)
 
 results: setup
-	$(BIN)/python tools/results.py $(ARGS)
+	$(BIN)/python tools/headlines.py
 
 studies: setup
 	for study in all 8-clear-lens 9-lens-parts 10-lens-limits 11-clean 12-learners; do \

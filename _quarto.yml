@@ -112,6 +112,7 @@ website:
           - nbs/baselines/16_cloning.ipynb
           - nbs/baselines/17_iql.ipynb
           - nbs/baselines/18_rebrac.ipynb
+          - nbs/baselines/19_learners.ipynb
       - section: "11. Disentangling"
         contents:
           - nbs/diswm/11a_video_model.ipynb
@@ -259,6 +260,7 @@ website:
               - nbs/plumbing/reports/demo.ipynb
               - nbs/plumbing/reports/demo_page.ipynb
               - nbs/plumbing/reports/inspection.ipynb
+              - nbs/plumbing/reports/overview.ipynb
               - nbs/plumbing/reports/pages.ipynb
               - nbs/plumbing/reports/run.ipynb
               - nbs/plumbing/reports/study.ipynb

@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 from pathlib import Path
 
 import pandas as pd
@@ -53,3 +54,11 @@ def test_no_page_would_show_a_stale_or_missing_row():
 
 def test_every_row_keeps_its_settings():
     assert all(row["resolved"] for row in read_rows(ROOT / "results/studies.csv"))
+
+
+def test_the_readme_and_the_home_page_show_the_rows_figures():
+    tool = runpy.run_path(str(ROOT / "tools/headlines.py"))
+    for path, block in tool["figures"]().items():
+        assert "nan" not in block
+        assert tool["rewritten"](path, block) == path.read_text("utf-8"), "Run `make results`."
+        assert tool["rewritten"](path, "other\n") != path.read_text("utf-8")

@@ -69,7 +69,9 @@ def private_members(trees):
     own = {node.name for node in nodes if isinstance(node, ast.FunctionDef)}
     own |= {node.attr for node in used if isinstance(node.ctx, ast.Store)}
     own |= {ast.unparse(node.target) for node in nodes if isinstance(node, ast.AnnAssign)}
-    return {node.attr for node in used} - own - {"_replace", "_exit"}  # Python's own
+    pythons = {"_replace", "_asdict", "_exit"}
+    dm_controls = {"_step_limit"}  # the package requires one release of it
+    return {node.attr for node in used} - own - pythons - dm_controls
 
 
 PAIRS = [(module, name) for module, tree in TREES.items() for name in imports(module, tree)]

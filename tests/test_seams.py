@@ -1,6 +1,7 @@
 """A user's learner, suite, agent and preset go all the way through, in a study's workers too."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,11 @@ import torch
 
 import clear_nb
 from clear_nb import UserError
+from clear_nb.data.windows import Spec
+from clear_nb.runs.catalogue import LEARNERS
+from clear_nb.runs.settings import resolve_settings
+from clear_nb.training.graph import GraphUpdate
+from clear_nb.training.update import Update
 
 PAGE = Path(__file__).parents[1] / "nbs/howto/extending.ipynb"
 
@@ -81,3 +87,30 @@ def test_an_agent_that_plans_is_asked_for_every_action(page, tmp_path, monkeypat
         "finger-spin", "cartpole-swingup", "shooter", out=tmp_path, preset="tiny"
     )
     np.testing.assert_allclose(run.replay()[-1].actions[:, 0], np.arange(1, 7) / 10, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["iql", "rebrac", "bc"])
+def test_a_learners_recorded_update_with_muon_is_its_plain_one(name, episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(8, 8, 8), tmp_path)
+    config = resolve_settings("clear", "tiny", {"policy.algorithm": name, "policy.muon": 5}).policy
+    weights = []
+    for update_of in (Update, partial(GraphUpdate, backend="eager")):
+        torch.manual_seed(0)
+        agent = LEARNERS[name](4, 2, config)
+        batches = agent.batches(data, torch.randn(27, 4))
+        step = update_of(agent, config)
+        for update in range(3):
+            step(batches(), update)
+        weights.append(agent.state_dict())
+    torch.testing.assert_close(*weights, atol=1e-3, rtol=0)
+
+
+def test_rebrac_is_given_the_action_that_was_played_from_its_later_frame(episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(5, 9, 3), tmp_path)
+    config = resolve_settings("clear", changes={"policy.algorithm": "rebrac"}).policy
+    batch = LEARNERS["rebrac"](1, 2, config).batches(data, torch.arange(20.0)[:, None])()
+    rows = batch.later[:, 0].long().numpy()
+    rows = rows - np.isin(rows, data.starts - 1)  # no action leaves an episode's last frame
+    np.testing.assert_allclose(
+        batch.next_action, Spec.of(data).to_unit(data.columns["actions"][rows])
+    )

@@ -23,7 +23,7 @@ MODULE_PREFIX = "_study_"
 
 def _import_file(path: Path) -> ModuleType:
     if not path.is_file():
-        raise UserError(f"Cannot import {path}: it does not exist.")
+        raise UserError(f"{path} does not exist, so it cannot be imported.")
     name = MODULE_PREFIX + hashlib.sha256(bytes(path) + path.read_bytes()).hexdigest()[:8]
     if name not in sys.modules:
         sys.path.append(str(path.parent))

@@ -1,0 +1,86 @@
+"""Write the figures in the README and on the home page, from results/studies.csv.
+
+Each page has its figures between two markers. `tests/test_book.py` fails if they are out of date.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import pandas as pd
+
+from clear_nb import load_results
+from clear_nb.reports.tables import across_cells
+
+ROOT = Path(__file__).parents[1]
+README = ROOT / "README.md"
+HOME = ROOT / "nbs/index.ipynb"
+BLOCK = re.compile(r"(?<=<!-- figures: make results -->\n).*?(?=<!-- end of figures -->)", re.S)
+
+
+def study(name: str) -> pd.DataFrame:
+    return load_results(ROOT / "results/studies.csv", ROOT / f"studies/course/{name}.toml")
+
+
+def markdown(header: list[str], lines: list[list[str]]) -> str:
+    rows = [header, ["---"] * len(header), *lines]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
+
+
+def settings_table(rows: pd.DataFrame) -> str:
+    means = rows.pivot_table("score", ["task", "distraction"], "variant")
+    lines = []
+    for (task, distraction), scores in means.dropna(subset="clear-lens").iterrows():
+        shown = [f"{scores[name]:.0f}" for name in ("clear-lens", "clear", "blind")]
+        lines.append([task, f"`{distraction}`", *shown])
+    return markdown(["Task", "Distraction", "`clear-lens`", "`clear`", "`blind`"], lines)
+
+
+def figures() -> dict[Path, str]:
+    """For each page, the text between its markers."""
+    first = study("all")
+    online = first.dropna(subset="random_return").groupby("variant")["return_mean"].mean()
+    lens = study("8-clear-lens").query("method == 'clear-lens'")
+    rows = pd.concat([first.query("variant == method and data_options == ''"), lens])
+    eight = rows[rows["task"].isin(["cheetah-run", "walker-walk", "hopper-hop"])]
+    found = across_cells(eight, "score", "clear-lens")
+    iqm = {name: found[name]["IQM"].value for name in ("clear-lens", "clear")}
+
+    video = rows.query("task == 'cheetah-run' and distraction == 'multi-video'")
+    video = video.groupby("method")["score"].mean()
+    rivals = video[~video.index.str.startswith(("clear", "blind"))]
+    clean = study("11-clean").set_index("method")["score"].drop("state").sort_values()[::-1]
+    listed = ", ".join(f"`{name}` {score:.0f}" for name, score in clean.items())
+
+    lead = (
+        f"Over {found['clear']['cells']} settings of the cheetah, the walker and the hopper, the "
+        f"interquartile mean score is {iqm['clear-lens']:.0f} for `clear-lens` and "
+        f"{iqm['clear']:.0f} for CLEAR at `quick@1`."
+    )
+    points = [
+        lead,
+        f"On the cheetah under video, CLEAR scores {video['clear']:.0f} and the best baseline, "
+        f"`{rivals.idxmax()}`, {rivals.max():.0f}. CLEAR's ELBO alone scores "
+        f"{video['clear-elbo']:.0f}, and its regulariser alone {video['clear-invdyn']:.0f}.",
+        f"On the clean cheetah, at today's `quick` and with one seed: {listed}.",
+        f"Online, from finger-spin to cartpole-swingup, DisWM returns {online['diswm']:.0f}. "
+        f"DreamerV2, which never sees the source task, returns {online['dreamerv2']:.0f}.",
+    ]
+    bullets = "\n".join(f"- {point}" for point in points)
+    return {README: f"\n{settings_table(rows)}\n\n{bullets}\n\n", HOME: f"\n{lead}\n\n"}
+
+
+def rewritten(path: Path, block: str) -> str:
+    """The page, with `block` between its markers."""
+    text = path.read_text("utf-8")
+    if path.suffix == ".md":
+        return BLOCK.sub(lambda _: block, text)
+    notebook = json.loads(text)
+    for cell in notebook["cells"]:
+        cell["source"] = BLOCK.sub(lambda _: block, "".join(cell["source"])).splitlines(True)
+    return json.dumps(notebook, indent=1, ensure_ascii=False, sort_keys=True) + "\n"
+
+
+if __name__ == "__main__":
+    for path, block in figures().items():
+        path.write_text(rewritten(path, block), "utf-8")
