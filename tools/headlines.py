@@ -10,6 +10,7 @@ from pathlib import Path
 import pandas as pd
 
 from clear_nb import load_results
+from clear_nb.reports.overview import on_one_scale
 from clear_nb.reports.tables import across_cells
 
 ROOT = Path(__file__).parents[1]
@@ -41,7 +42,7 @@ def figures() -> dict[Path, str]:
     first = study("all")
     online = first.dropna(subset="random_return").groupby("variant")["return_mean"].mean()
     lens = study("8-clear-lens").query("method == 'clear-lens'")
-    rows = pd.concat([first.query("variant == method and data_options == ''"), lens])
+    rows = on_one_scale(first.query("variant == method and data_options == ''"), lens)
     eight = rows[rows["task"].isin(["cheetah-run", "walker-walk", "hopper-hop"])]
     found = across_cells(eight, "score", "clear-lens")
     iqm = {name: found[name]["IQM"].value for name in ("clear-lens", "clear")}
