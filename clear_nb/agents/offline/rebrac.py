@@ -20,7 +20,7 @@ from torch import Tensor, nn
 from .base import OfflineLearner
 from .cloning import ActorConfig
 from ...data.store import Dataset
-from ...data.transitions import Steps, Transitions
+from ...data.transitions import Transitions
 from ...data.windows import Spec
 from ...nets.critics import follow
 from ...nets.layers import mlp
