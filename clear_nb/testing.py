@@ -162,6 +162,7 @@ def _learns(trial: _Trial) -> None:
     before = error(model)
     errors = list[float]()
     schedule = replace(trial.settings.training, updates=100, learning_rate=3e-3, warm_up=5)
+    schedule = replace(schedule, muon=None)  # the bar below was set with Adam
     while min(errors, default=before) > before / 2 and len(errors) < 6:
         loop.fit(model, trial.batches(model, 32), schedule, seed=len(errors))
         errors.append(error(model))

@@ -17,7 +17,7 @@ def test_every_field_survives_the_store(episodes, tmp_path):
     rng, [plain] = np.random.default_rng(0), episodes(5)
     masks, vectors = rng.random((2, 6, 18, 27)) < 0.5, rng.random((2, 6, 4), np.float32)
     full = replace(plain, terminated=True, agent_mask=masks[0], distractor_mask=masks[1])
-    full = replace(full, states=vectors[0], distractors=vectors[1])
+    full = replace(full, states=vectors[0], distractors=vectors[1], proprio=vectors[0, :, :3])
     [stored] = clear_nb.write_dataset(iter([full]), tmp_path)
     for name, value in vars(full).items():
         np.testing.assert_allclose(getattr(stored, name), value, rtol=1e-6)

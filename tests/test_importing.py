@@ -262,7 +262,7 @@ def test_every_format_trains_and_reports(name, foreign, cli, tmp_path, quick_fig
     status, text = cli("evaluate", run)
     assert status == 0 and ("state_r2" in json.loads(text)) == ("states" in fields)
     page = (run / "report.html").read_text()
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 3 and "&lt;i&gt;run" in page
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 4 and "&lt;i&gt;run" in page
     assert "no simulator" in page and "no agent mask" in page and source in page
     assert ("the data has no states" in page) == ("states" not in fields)
 

@@ -22,7 +22,7 @@ def test_own_data_trains_and_acts_in_its_own_units(episodes, tmp_path):
     data = clear_nb.write_dataset(episodes(8, 9, 7), tmp_path / "data")
     run = clear_nb.train(data, preset="tiny", out=tmp_path / "run")
     assert run.separate(data[0].frames, data[0].actions).mask.shape == (9, 18, 27)
-    assert clear_nb.evaluate(run) == {}
+    assert clear_nb.evaluate(run).keys() == {"action_error", "repeat_error"}
 
     class Robot:
         def reset(self, *, seed):
