@@ -3,10 +3,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 PEERS := .tools/peers
+DRAWERS := .venv/drawers
 NOTEBOOKS ?= $(shell find nbs -name '*.ipynb' -not -path '*/.*' | sort)
 
 .PHONY: demo test docs lab setup export outputs results studies datasets bench gpu
-.PHONY: gpu-wheels explorer site-check latex-check lab-check install-check
+.PHONY: gpu-wheels pretrained explorer site-check latex-check lab-check install-check
 
 demo: setup
 	$(BIN)/clear-nb demo $(ARGS)
@@ -26,13 +27,13 @@ test: export PYTHONDONTWRITEBYTECODE :=
 test: export CLEAR_NB_PRESET := tiny
 test: export CLEAR_NB_DEVICE := cpu
 test: export CLEAR_NB_CACHE := $(CURDIR)/.test_cache
-test: setup $(PEERS)
+test: setup $(PEERS) $(DRAWERS)
 	$(BIN)/python tools/check_export.py
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy clear_nb
 	rm -rf .test_cache
-	$(BIN)/nbdev_test --n_workers 2
+	$(BIN)/nbdev_test --n_workers 2 --skip_folder_re '^([_.]|course$$)'
 	$(BIN)/pytest -q -n 2 --dist loadscope --nbval-lax --nbval-current-env nbs/course tests
 
 export: $(READY)
@@ -40,7 +41,7 @@ export: $(READY)
 	$(BIN)/python tools/api_reference.py
 
 # Store the notebooks' outputs at the `quick` preset.
-outputs: setup
+outputs: setup $(DRAWERS)
 	CLEAR_NB_PRESET=quick $(BIN)/python tools/refresh.py $(NOTEBOOKS)
 
 results: setup
@@ -52,12 +53,21 @@ studies: setup
 			--results results/studies.csv $(ARGS) || exit; \
 	done
 
+pretrained: setup
+	$(BIN)/clear-nb study studies/course/pretrained.toml --out runs/pretrained
+	$(BIN)/python tools/pretrained.py runs/pretrained/runs/*
+
 datasets: setup
 	$(BIN)/python tools/datasets.py $(ARGS)
 
 # d3rlpy gets a folder of its own, so that the package cannot come to depend on it.
 $(PEERS): tools/peers.txt | $(READY)
 	$(BIN)/pip install --quiet --upgrade --no-deps --target $@ -r $<
+	touch $@
+
+# Meta-World asks for an older MuJoCo, and runs on ours.
+$(DRAWERS): $(READY)
+	$(BIN)/pip install --quiet --no-deps metaworld==3.1.2
 	touch $@
 
 bench: setup $(PEERS)

@@ -124,10 +124,16 @@ website:
           - nbs/diswm/13b_agent.ipynb
           - nbs/diswm/13c_dreamer.ipynb
           - nbs/diswm/13d_online.ipynb
+          - nbs/diswm/13e_true_state.ipynb
       - section: Online baselines
         contents:
           - nbs/baselines/14_finetuning.ipynb
           - nbs/baselines/15_curl_ted.ipynb
+          - nbs/baselines/20_two_hot.ipynb
+          - nbs/baselines/21_dreamerv3.ipynb
+          - nbs/baselines/21b_planner.ipynb
+          - nbs/baselines/22_td_mpc2.ipynb
+          - nbs/baselines/23_contextwm.ipynb
       - {text: "14. Transfer results", href: nbs/diswm/14_results.ipynb}
       - section: How-to
         contents:
@@ -185,6 +191,9 @@ website:
             contents:
               - nbs/plumbing/worlds/footage.ipynb
               - nbs/plumbing/worlds/gym_tasks.ipynb
+              - nbs/plumbing/worlds/gym_camera.ipynb
+              - nbs/plumbing/worlds/gym_suite.ipynb
+              - nbs/plumbing/worlds/drawers.ipynb
               - nbs/plumbing/worlds/gym_video.ipynb
               - nbs/plumbing/worlds/one_pass.ipynb
               - nbs/plumbing/worlds/opengl.ipynb
@@ -232,6 +241,7 @@ website:
               - nbs/plumbing/runs/request.ipynb
               - nbs/plumbing/runs/resuming.ipynb
               - nbs/plumbing/runs/run.ipynb
+              - nbs/plumbing/runs/pretrained.ipynb
               - nbs/plumbing/runs/scoring.ipynb
               - nbs/plumbing/runs/sections.ipynb
               - nbs/plumbing/runs/settings.ipynb

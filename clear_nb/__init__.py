@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from clear_nb.runs.catalogue import register_learner as register_learner
     from clear_nb.runs.catalogue import register_method as register_method
     from clear_nb.runs.exporting import export_run as export_run
+    from clear_nb.runs.pretrained import load_pretrained as load_pretrained
     from clear_nb.runs.run import Run as Run
     from clear_nb.runs.run import load_run as load_run
     from clear_nb.runs.scoring import evaluate as evaluate
@@ -60,6 +61,7 @@ _HOMES = {
     "export_run": "runs.exporting",
     "import_dataset": "data.foreign.importing",
     "load_dataset": "data.loading",
+    "load_pretrained": "runs.pretrained",
     "load_results": "studies.results",
     "load_run": "runs.run",
     "load_transfer": "runs.transfer",

@@ -25,6 +25,7 @@ class Preset:
     transfer: Mapping[str, Any] = field(default_factory=dict)
     table_10: tuple[str, ...] = ()  # the further weights that come from the paper's Table 10
     clean: Mapping[str, Any] | None = None  # further settings for data with no distraction
+    times: Mapping[str, int] = field(default_factory=dict)  # factors on each method's own counts
 
 
 def _within(section: str, **values: Any) -> dict[str, Any]:
@@ -76,7 +77,14 @@ _PAPER = Preset(
     },
     table_10=("model.pixel_variance", "model.state_kl_weight"),
 )
-PRESETS = Registry("preset", {"tiny": _TINY, "quick": _QUICK, "paper": _PAPER})
+_LONG = Preset(
+    parent="quick",
+    data={"size": 64, "episodes": 444},
+    times={"training.updates": 12, "policy.updates": 4},
+)
+
+_BASES = {"tiny": _TINY, "quick": _QUICK, "paper": _PAPER}  # those that methods have defaults for
+PRESETS = Registry("preset", {**_BASES, "long": _LONG})
 
 # %% ../nbs/plumbing/presets.ipynb #2d528719
 @dataclass(frozen=True)
@@ -137,6 +145,7 @@ def _merged(presets: Iterable[Preset]) -> Preset:
             {**whole.transfer, **one.transfer},
             whole.table_10 + one.table_10,
             whole.clean if one.clean is None else one.clean,
+            {**whole.times, **one.times},
         )
     return whole
 
@@ -150,7 +159,7 @@ def lineage(name: str) -> list[str]:
 
 @dataclass(frozen=True)
 class ResolvedPreset:
-    ancestor: str  # the nearest built-in preset, whose name a method's `defaults` is given
+    ancestor: str  # `tiny`, `quick` or `paper`: the name that a method's `defaults` is given
     below: Preset  # what goes under a method's own defaults
     above: Preset  # what goes over them
 
@@ -162,14 +171,14 @@ class ResolvedPreset:
 def resolve_preset(name: str, method: str | None = None) -> ResolvedPreset:
     _, edition = split_edition(name)
     names = lineage(name)
-    built_in = [one for one in names if one in PRESETS.built_in]
+    built_in = [one for one in names if one in _BASES]
     former = [one for one in FORMER if one.edition >= edition and built_in[-1] in one.presets]
     former.sort(key=lambda one: -one.edition)
 
     below = [PRESETS[one] for one in built_in]
     below += [one.values for one in former if one.method is None]
     above = [one.values for one in former if method and one.method == method]
-    above += [PRESETS[one] for one in names if one not in PRESETS.built_in]
+    above += [PRESETS[one] for one in names if one not in _BASES]
     return ResolvedPreset(built_in[-1], _merged(below), _merged(above))
 
 

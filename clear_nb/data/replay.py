@@ -11,6 +11,7 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
+from .._base.errors import UserError
 from .episodes import Episode
 from .store import map_column
 from .windows import Batch
@@ -38,25 +39,42 @@ class Replay:
         """Draw from the first `episodes` only. After a kill, more may be stored than were seen."""
         folder = self._writer.folder
         index = read_index(folder)
-        self._known = episodes
-        self.steps = index["lengths"][0]
+        lengths = torch.tensor(index["lengths"])
+        self._lengths = lengths[:episodes]
+        self._terminated = torch.tensor(index["terminated"][:episodes])
+        self._starts = (lengths + 1).cumsum(0) - (lengths + 1)
+        self.steps = int(self._lengths.max())
+        self.decisions = int(self._lengths.sum())
         self._columns = {
-            name: map_column(folder / f"{name}.bin", len(self) * (self.steps + 1), layout)
+            name: map_column(folder / f"{name}.bin", int((lengths + 1).sum()), layout)
             for name, layout in index["columns"].items()
         }
 
     def pick(self, count: int, span: int) -> tuple[Tensor, Tensor]:
         """(count, 1) random episodes, and times that at least `span` steps follow."""
-        shape = (count, 1)
-        return torch.randint(self._known, shape), torch.randint(self.steps - span + 1, shape)
+        choices = torch.where(self._terminated, self._lengths + 1, self._lengths - span + 1)
+        if choices.min() < 1:
+            raise UserError(
+                f"An episode ran out of time after {int(self._lengths.min())} decisions, and a "
+                f"window needs {span}. Lower training.window or training.hold."
+            )
+        episodes = torch.randint(len(choices), (count, 1))
+        most = int(choices.max())
+        return episodes, torch.randint(most, (count, 1)) * choices[episodes] // most
 
     def take(self, column: str, episodes: Tensor, times: Tensor) -> Tensor:
-        rows = episodes * (self.steps + 1) + times
-        return torch.from_numpy(self._columns[column][rows.numpy()]).to(self.device)
+        """Past an episode's end come its last frame, no reward, and random actions."""
+        ends = self._lengths[episodes]
+        rows = self._starts[episodes] + torch.minimum(times, ends)
+        values = torch.from_numpy(self._columns[column][rows.numpy()])
+        if column == "actions" and (times >= ends).any():
+            anything = 2 * torch.rand_like(values) - 1
+            values = torch.where((times >= ends)[..., None], anything, values)
+        return values.to(self.device)
 
-    def windows(self, count: int, length: int) -> Batch:
-        """`count` random windows of `length` frames."""
+    def windows(self, count: int, length: int, seen: str = "frames") -> Batch:
+        """`count` random windows of `length` frames, or of another column in their place."""
         episodes, first = self.pick(count, length - 1)
         times = first + torch.arange(length)
         between = (self.take(name, episodes, times[:, :-1]) for name in ("actions", "rewards"))
-        return Batch(self.take("frames", episodes, times), *between)
+        return Batch(self.take(seen, episodes, times), *between)

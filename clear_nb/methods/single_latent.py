@@ -9,10 +9,10 @@ __all__ = ['StateEncoder', 'SingleLatent']
 from collections.abc import Iterator
 
 from torch import Tensor
-from torch.fx.experimental.proxy_tensor import get_proxy_mode
 
 from ..data.windows import Batch, Spec
 from .base import Layers, Method, ModelConfig
+from ..nets.by_hand import patches_pay
 from clear_nb.nets.images import (
     ImageDecoder,
     ImageEncoder,
@@ -37,10 +37,8 @@ class StateEncoder(Method):
         self.feature_size = self.rssm.feature_size
 
     def in_patches(self, frames: Tensor) -> bool:
-        config = self.config
-        whole = self.spec.height % 8 == self.spec.width % 8 == 0
-        eager = frames.is_cpu and get_proxy_mode() is None  # a compiler prefers the plain code
-        return config.stay_in_patches and config.networks == "patch" and whole and eager
+        allowed = self.config.stay_in_patches and self.config.networks == "patch"
+        return allowed and patches_pay(frames)
 
     def inputs(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """What the state encoder is shown, and what the decoder must draw."""

@@ -17,7 +17,7 @@ from .._base.moved import renamed_method
 from ..data.windows import Batch, Spec
 from .base import Layers, ModelConfig
 from .single_latent import StateEncoder
-from ..nets.by_hand import ComposedError
+from ..nets.by_hand import composed_error
 from ..nets.images import ImageDecoder, ImageEncoder, to_pixels
 from ..nets.layers import Gaussian, gaussian_nll, kl_from_standard, mlp
 from ..nets.learner import Objective
@@ -86,12 +86,9 @@ class CompositionalDecoder(nn.Module):
 
     def patch_error(self, features: Tensor, exogenous: Tensor, target: Tensor) -> Tensor:
         """The summed squared error between the reconstruction and the patches `target`."""
-        last = []
-        for decoder, code in [(self.agent, features), (self.background, exogenous)]:
-            last += [decoder.tokens(code).flatten(0, -2), *decoder.paint.parameters()]
-        last[4] = torch.cat([last[4][:192], last[4][192:] + self.mask_bias])
-        error: Tensor = ComposedError.apply(target.flatten(0, -2), *last)  # type: ignore[no-untyped-call]
-        return error
+        return composed_error(
+            self.agent, features, self.background, exogenous, self.mask_bias, target
+        )
 
 # %% ../../nbs/course/04h_two_latents.ipynb #48ab9b74
 @renamed_method("draw", "reconstruction_loss")

@@ -83,19 +83,23 @@ class VideoModel(SingleLatent):
         belief = self.encoder.belief(pixels)
         return belief.sample(), {"code_kl": kl_from_standard(belief).mean()}
 
+    def picture_error(self, features: Tensor, target: Tensor) -> Tensor:
+        variance = self.config.pixel_variance
+        if self.config.blobs:
+            return gaussian_nll(self.decoder.small(features), halved(target), variance)
+        return gaussian_nll(self.decoder(features), target, variance)
+
+    def state_price(self, posterior: Gaussian, prior: Gaussian) -> Tensor:
+        return balanced_kl(posterior, prior, 0.8).clamp(min=self.config.free_nats)
+
     def loss(self, batch: Batch) -> tuple[Objective, Tensor]:
         """The objective, and the (B, T+1, D) sampled states behind it."""
         config = self.config
         shown, target = self.inputs(batch.frames)
         codes, terms = self.sense(shown)
         features, posterior, prior = self.rssm(codes, batch.actions)
-        if config.blobs:
-            error = gaussian_nll(
-                self.decoder.small(features), halved(target), config.pixel_variance
-            )
-        else:
-            error = gaussian_nll(self.decoder(features), target, config.pixel_variance)
-        kl = balanced_kl(posterior, prior, 0.8).clamp(min=config.free_nats)
+        error = self.picture_error(features, target)
+        kl = self.state_price(posterior, prior)
         weights = {"state_kl": config.state_kl_weight, "code_kl": config.disentangle_weight}
         return Objective({"reconstruction": error, "state_kl": kl} | terms, weights), features
 

@@ -64,11 +64,11 @@ class BlobDecoder(nn.Module):
 
 # %% ../../nbs/appendix/blobs.ipynb #58318daf
 class PixelEncoder(nn.Module):
-    """(..., H, W, 3) pixels -> (..., size) embeddings."""
+    """(..., H, W, channels) pixels -> (..., size) embeddings."""
 
-    def __init__(self, height: int, width: int, size: int) -> None:
+    def __init__(self, height: int, width: int, size: int, channels: int = 3) -> None:
         super().__init__()
-        inputs = 3 * (height // 2) * (width // 2)
+        inputs = channels * (height // 2) * (width // 2)
         self.standardise = nn.BatchNorm1d(inputs, eps=0.003, momentum=0.02, affine=False)
         self.net = mlp(inputs, 128, 128, size, activation=nn.ReLU).append(nn.LayerNorm(size))
 

@@ -18,9 +18,13 @@ from ..agents.offline.iql import IQL
 from ..agents.offline.rebrac import ReBRAC
 from ..agents.offline.td3bc import TD3BC
 from ..agents.online.base import OnlineAgent
+from ..agents.online.contextwm import ContextWM
 from ..agents.online.dreamer import Dreamer
+from ..agents.online.dreamerv3 import DreamerV3
 from ..agents.online.finetuning import Apv, FineTuned
 from ..agents.online.pixel_sac import Curl, Ted
+from ..agents.online.td_mpc2 import TdMpc
+from ..agents.online.true_state import StateDreamer
 from ..data.transitions import TransitionConfig
 from ..methods.acro import Acro
 from ..methods.base import Method
@@ -118,6 +122,10 @@ AGENTS = Registry(
         "apv": AgentEntry(Apv, _NO_CODE, uses_source=True),
         "curl": AgentEntry(Curl, {}, uses_source=False),
         "ted": AgentEntry(Ted, {}, uses_source=False),
+        "dreamerv3": AgentEntry(DreamerV3, _NO_CODE, uses_source=False),
+        "td-mpc2": AgentEntry(TdMpc, {}, uses_source=False),
+        "contextwm": AgentEntry(ContextWM, _NO_CODE, uses_source=True),
+        "dreamerv2-state": AgentEntry(StateDreamer, _NO_CODE, uses_source=False),
     },
 )
 

@@ -8,7 +8,7 @@ __all__ = ['TrainingConfig', 'PolicySchedule', 'PolicyConfig', 'EvaluationConfig
 
 # %% ../../nbs/plumbing/runs/settings.ipynb #284d122f
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, make_dataclass
+from dataclasses import dataclass, make_dataclass, replace
 from functools import cache
 from itertools import product
 from typing import Annotated, Any
@@ -149,4 +149,10 @@ def resolve_settings(
     sections = run_sections(method, values)
     own = [key for key in defaults if not key.startswith("policy.")]  # a learner may lack those
     require_keys(f"The method {method!r}", [*own, *given], keys_of(sections))
-    return Settings(**build_sections(sections, from_words(values)))
+    built = build_sections(sections, from_words(values))
+    for key, factor in chosen.above.times.items():
+        if key not in given and key not in chosen.above.settings:
+            section, name = key.split(".")
+            longer = factor * getattr(built[section], name)
+            built[section] = replace(built[section], **{name: longer})
+    return Settings(**built)

@@ -7,16 +7,18 @@ __all__ = ['Transfer', 'load_transfer', 'train_transfer']
 
 # %% ../../nbs/plumbing/runs/transfer.ipynb #d7a4764d
 import time
-from collections.abc import Mapping
-from dataclasses import asdict
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from filelock import FileLock
 
+from .._base.arrays import Array
 from .._base.checkpoints import load_tree
 from .._base.errors import UserError, require_seed
 from clear_nb._base.files import (
@@ -104,7 +106,7 @@ class Transfer:
         return pd.DataFrame(self._saved["curves"])
 
     def metrics(self) -> dict[str, float]:
-        """The last policy's return, beside a random policy's, and what it cost."""
+        """The last policy's return, beside a random and a still policy's, and what it cost."""
         return dict(read_json(self.path / "metrics.json"))
 
     def __repr__(self) -> str:
@@ -116,38 +118,57 @@ def load_transfer(path: PathLike, device: str = "auto") -> Transfer:
     return Transfer(path, device)
 
 # %% ../../nbs/plumbing/runs/transfer.ipynb #da03eda0
+def _final_test(
+    run: Transfer, env: OnlineEnv, actor: Callable[[int], Callable[[Array], Array]]
+) -> tuple[Array, float | None]:
+    """The returns of a new `actor` for each test's seed, and its share of successes, if any."""
+    look = env.test_colours(env.config.colours(env.config.episodes))
+    returns = []
+    successes: list[Any] = []
+    for number in range(run.settings.evaluation.episodes):
+        seed = evaluation_seed(run.seed, number)
+        episode = env.play(actor(seed), look, seed, run.agent.observes)
+        returns.append(np.sum(np.asarray(episode.rewards)))
+        successes.append(getattr(env.simulator, "succeeded", None))
+    return np.array(returns), None if None in successes else float(np.mean(successes))
+
+
 def _conclude(run: Transfer, env: OnlineEnv) -> None:
-    seeds = [
-        evaluation_seed(run.seed, number) for number in range(run.settings.evaluation.episodes)
-    ]
-    colours = env.config.colours(env.config.episodes)
-    agent = run.agent
     began = time.monotonic()
-    played = [env.play(run.policy().act, colours, seed) for seed in seeds]
-    each = (time.monotonic() - began) / len(seeds)
-    random = [env.play(env.at_random(seed), colours, seed) for seed in seeds]
-    returns, floor = (
-        pd.DataFrame([one.rewards for one in some]).sum(axis=1) for some in (played, random)
-    )
+    returns, success = _final_test(run, env, lambda seed: run.policy().act)
+    each = (time.monotonic() - began) / len(returns)
+    random, random_success = _final_test(run, env, env.at_random)
+    nothing = np.zeros(env.simulator.action_size)
+    still, still_success = _final_test(run, env, lambda seed: lambda seen: nothing)
+    before, after = run._saved.get("switch", [None, None])
+
     video = run.path / "video.safetensors"
     metrics = {
         "return_mean": float(returns.mean()),
-        "return_std": float(returns.std(ddof=0)),
-        "random_return": float(floor.mean()),
+        "return_std": float(returns.std()),
+        "random_return": float(random.mean()),
+        "still_return": float(still.mean()),
+        "success_rate": success,
+        "random_success_rate": random_success,
+        "still_success_rate": still_success,
+        "return_before_switch": before,
+        "return_after_switch": after,
         "seconds": run._saved["seconds"] + (load_tree(video)["seconds"] if video.exists() else 0),
         "episode_seconds": each,
-        "parameters": sum(p.numel() for group in agent.groups().values() for p in group),
+        "parameters": sum(p.numel() for group in run.agent.groups().values() for p in group),
     }
+    metrics = {name: value for name, value in metrics.items() if value is not None}
     write_json(run.path / "metrics.json", metrics)
 
 # %% ../../nbs/plumbing/runs/transfer.ipynb #b212c0fd
 def _source_run(
-    task: str, settings: TransferSettings, preset: str, sources: Path, device: str = "auto"
+    task: str, settings: TransferSettings, preset: str, sources: Path, device: str, seed: int
 ) -> Transfer:
     """The DreamerV2 run whose replay buffer is the source's video. A second caller waits for it."""
     assert settings.source
     changes = source_settings(settings)
-    seed = settings.source.seed
+    if settings.source.seed is not None:
+        seed = settings.source.seed
     known = flat(identity(build_transfer_settings("dreamerv2", changes)))
     named = [{key: changes[key] for key in changes if key in known}, split_edition(preset)[0], seed]
     revision = AGENTS["dreamerv2"].kind.revision
@@ -215,6 +236,8 @@ def train_transfer(
     size = chosen.training.size
     actions = env.simulator.action_size
     spec = Spec(size, size, [-1.0] * actions, [1.0] * actions)
+    if AGENTS[method].kind.observes == "states":
+        spec = replace(spec, state_size=env.simulator.state_size)
     require_transfer_fit(method, chosen, spec, where)
     request |= {
         "settings": asdict(chosen),
@@ -238,9 +261,9 @@ def train_transfer(
             )
         torch.manual_seed(seed)
         agent = AGENTS[method].kind(spec, chosen.model).to(where)
-        if chosen.source and not checkpoint.exists():
+        if chosen.source and agent.needs_source() and not checkpoint.exists():
             folder = Path(sources or out / "sources")
-            _hand_on(_source_run(source, chosen, preset, folder, device), agent, run)
+            _hand_on(_source_run(source, chosen, preset, folder, device, seed), agent, run)
         label = f"{method}: {target}"
         train_online(agent, env, Replay(out / "replay", where), checkpoint, seed, label)
         if not (out / "metrics.json").exists():

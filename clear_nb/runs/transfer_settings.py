@@ -34,7 +34,7 @@ class SourceConfig:
     """How the source's video is made, and how long it is studied."""
 
     episodes: PositiveInt = 40  # that DreamerV2 plays there
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0  # of that run, which all seeds share
+    seed: Annotated[int, Field(ge=0, lt=2**31)] | None = 0  # of that run; None is the agent's own
     updates: PositiveInt = 1500  # of the video model
 
 

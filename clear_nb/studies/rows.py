@@ -35,6 +35,8 @@ COLUMNS = (
 OPTIONAL = (  # not in every file
     *("return_sem", "random_return", "parameters", "episode_seconds"),
     *("action_error", "repeat_error"),
+    *("still_return", "success_rate", "random_success_rate", "still_success_rate"),
+    *("return_before_switch", "return_after_switch"),
 )
 Row = dict[str, Any]
 

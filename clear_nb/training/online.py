@@ -29,7 +29,7 @@ from ._muon import Muon
 from .loop import summarise
 from .update import Schedule, Update
 from ..worlds.distractions import Renderer, World
-from ..worlds.suites import open_simulator
+from ..worlds.suites import SUITES, open_simulator, split_task
 from ..worlds.tasks import ACTION_REPEAT
 
 # %% ../../nbs/diswm/13d_online.ipynb #fa0fc5a0
@@ -71,12 +71,24 @@ class OnlineEnv:
     def __init__(self, task: str, config: OnlineConfig) -> None:
         self.simulator = open_simulator(task)
         self.config = config
+        self._suite = SUITES[split_task(task)[0]]
         self._renderer: Callable[[str], Renderer] = cache(
             lambda c: World(task, c, config.size).open_renderer()
         )
 
-    def play(self, act: Callable[[Array], Array], colours: str, seed: int) -> Episode:
-        """`act` takes a frame to an action. A decision earns all the rewards while it is held."""
+    def _hold(self, action: Array, steps: int) -> tuple[Array, float, bool]:
+        total = 0.0
+        for _ in range(steps):
+            state, reward, over = self.simulator.step(action)
+            total += reward
+            if over:
+                break
+        return state, total, over
+
+    def play(
+        self, act: Callable[[Array], Array], colours: str, seed: int, seen: str = "frames"
+    ) -> Episode:
+        """`act` takes a frame to an action, or a true state if `seen` is `states`."""
         simulator = self.simulator
         renderer = self._renderer(colours)
         renderer.begin(seed)
@@ -85,19 +97,26 @@ class OnlineEnv:
         rewards = []
         frames = [renderer.draw(simulator.pose)]
         for _ in range(self.config.steps // self.config.hold):
-            actions.append(act(frames[-1].pixels))
-            outcomes = [simulator.step(actions[-1]) for _ in range(self.config.hold)]
-            states.append(outcomes[-1][0])
-            rewards.append(sum(reward for _, reward, _ in outcomes))
+            actions.append(act(states[-1] if seen == "states" else frames[-1].pixels))
+            state, reward, over = self._hold(actions[-1], self.config.hold)
+            states.append(state)
+            rewards.append(reward)
             frames.append(renderer.draw(simulator.pose))
+            if over:
+                break
         return Episode(
             frames=np.array([frame.pixels for frame in frames]),
             actions=np.array(actions),
             rewards=np.array(rewards),
+            terminated=bool(getattr(simulator, "terminated", False)),
             states=np.array(states),
             agent_mask=np.array([frame.agent_mask for frame in frames]),
             distractors=np.array([frame.distractor for frame in frames]),
         )
+
+    def test_colours(self, colours: str) -> str:
+        """The look of the tests, while training has these `colours`."""
+        return self._suite.test_look or colours
 
     def at_random(self, seed: int) -> Callable[[Array], Array]:
         rng = np.random.default_rng([seed, 0])
@@ -107,7 +126,8 @@ class OnlineEnv:
 def returns_of(agent: OnlineAgent, env: OnlineEnv, colours: str, seed: int, count: int) -> Array:
     """The returns of `count` test episodes."""
     seeds = [episode_seed(seed, number) | 1 for number in range(count)]
-    episodes = (env.play(OnlinePolicy(agent).act, colours, one) for one in seeds)
+    look = env.test_colours(colours)
+    episodes = (env.play(OnlinePolicy(agent).act, look, one, agent.observes) for one in seeds)
     return np.array([np.asarray(episode.rewards).sum() for episode in episodes])
 
 # %% ../../nbs/diswm/13d_online.ipynb #add60e9e
@@ -151,12 +171,12 @@ def train_online(
             torch.manual_seed(own_seed)
             at_random = number < config.random_episodes
             act = env.at_random(own_seed) if at_random else OnlinePolicy(agent, explore=True).act
-            replay.add(env.play(act, colours, own_seed))
+            replay.add(env.play(act, colours, own_seed, agent.observes))
 
         done = number + 1
         torch.manual_seed(own_seed + 1)
         replay.recall(done)
-        agent.train().note(done * replay.steps)
+        agent.train().note(replay.decisions)
         terms = []
         for _ in range(config.updates_after(done)):
             batch = agent.sample_batch(replay, config.batch, config.window)
@@ -169,7 +189,11 @@ def train_online(
 
         if done % config.test_every == 0 or done == total:
             mean = returns_of(agent, env, colours, own_seed, config.test_episodes).mean()
-            state["tests"].append([done * config.steps * ACTION_REPEAT, float(mean)])
+            state["tests"].append([replay.decisions * config.hold * ACTION_REPEAT, float(mean)])
+        if config.colours(done) != colours:
+            count = 3 * config.test_episodes
+            both = (returns_of(agent, env, c, seed, count) for c in (colours, config.colours(done)))
+            state["switch"] = [float(returns.mean()) for returns in both]
         if done == total or saver.is_due():
             saver.save(state, f"update {state['update']}", finished=done == total)
     replay.finish()

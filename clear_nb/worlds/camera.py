@@ -6,7 +6,7 @@
 __all__ = ['Shot', 'Camera']
 
 # %% ../../nbs/course/01b_camera.ipynb #33105962
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -103,20 +103,23 @@ class Camera:
         in_use = np.setdiff1d(model.geom_matid, -1)
         return np.asarray(model.mat_rgba[in_use, :3])
 
-    def use_old_floor(self) -> None:
-        """Older releases of MuJoCo drew the floor's texture the other way up."""
+    def change_texture(self, name: str, change: Callable[[Array], Array]) -> None:
+        """Replace the picture of a texture, if the model has it, by a function of that picture."""
         physics = self.simulator.physics
         model = physics.model
-        grid = self._mujoco.mj_name2id(model.ptr, self._mujoco.mjtObj.mjOBJ_TEXTURE, "grid")
-        if grid < 0:
+        index = self._mujoco.mj_name2id(model.ptr, self._mujoco.mjtObj.mjOBJ_TEXTURE, name)
+        if index < 0:
             return
-        shape = (model.tex_height[grid], model.tex_width[grid], model.tex_nchannel[grid])
-        texture = model.tex_data[model.tex_adr[grid] :][: np.prod(shape)].reshape(shape)
-        texture[:] = texture[::-1].copy()
+        shape = (model.tex_height[index], model.tex_width[index], model.tex_nchannel[index])
+        texture = model.tex_data[model.tex_adr[index] :][: np.prod(shape)].reshape(shape)
+        texture[:] = change(texture.copy())
         with physics.contexts.gl.make_current() as context:
-            context.call(
-                self._mujoco.mjr_uploadTexture, model.ptr, physics.contexts.mujoco.ptr, grid
-            )
+            upload = self._mujoco.mjr_uploadTexture
+            context.call(upload, model.ptr, physics.contexts.mujoco.ptr, index)
+
+    def use_old_floor(self) -> None:
+        """Older releases of MuJoCo drew the floor's texture the other way up."""
+        self.change_texture("grid", np.flipud)
 
     def _orbit(self, azimuth: float, elevation: float, roll: float, distance: float) -> None:
         """Swing round the point that the camera looks at. `distance` is relative to its own."""

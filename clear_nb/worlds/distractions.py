@@ -9,6 +9,7 @@ __all__ = ['Stage', 'DISTRACTIONS', 'WITH_CLIPS', 'WITH_VIDEO', 'REVISIONS', 'Fr
 # %% ../../nbs/course/01d_distractions.ipynb #787524d3
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -155,6 +156,25 @@ class _ColourRenderer(Renderer):
             self.offsets = self.rng.normal(self.offsets, 0.2).clip(-0.2, 0.2)
         return frame
 
+
+class _RestyledRenderer(Renderer):
+    """For another suite's camera, which takes a new look at the start of an episode only."""
+
+    camera: Any
+
+    def __init__(self, camera: Camera, look: str) -> None:
+        super().__init__(camera)
+        self.look = look
+
+    def begin(self, seed: int) -> None:
+        super().begin(seed)
+        centre = _CENTRES.get(self.look, (0.5, 0.5, 0.5))
+        colours = centre + self.rng.uniform(-0.2, 0.2, (2, 3))
+        self.style = self.camera.restyle(self.look, colours)
+
+    def draw(self, pose: Array) -> Frame:
+        return replace(super().draw(pose), distractor=self.style)
+
 # %% ../../nbs/course/01d_distractions.ipynb #e0214b10
 _NEAREST_VIEW = np.array([-np.pi / 20, -np.pi / 20, -np.pi / 20, 0.95])
 _FURTHEST_VIEW = np.array([np.pi / 20, np.pi / 20, np.pi / 20, 1.15])
@@ -248,6 +268,8 @@ class World:
             return _DriftingRenderer(camera, self.clips)
         if self.distraction == "twin":
             return _TwinRenderer(camera, self.task)
+        if self.distraction.startswith("colors") and hasattr(camera, "restyle"):
+            return _RestyledRenderer(camera, self.distraction)
         if self.distraction in _CENTRES:
             return _ColourRenderer(camera, _CENTRES[self.distraction])
         return _VideoRenderer(camera, self.clips) if self.clips else Renderer(camera)

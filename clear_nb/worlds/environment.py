@@ -53,10 +53,12 @@ class DistractedEnv:
 
     def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         """The observation, the reward, whether the task ended, whether time ran out, and `info`."""
-        state, reward, out_of_time = self._simulator.step(action)
+        state, reward, over = self._simulator.step(action)
+        terminated = bool(getattr(self._simulator, "terminated", False))  # never in dm_control
         self._steps += 1
         observation, info = self._observe(state)
-        return observation, reward, False, out_of_time or self._steps >= self._limit, info
+        out_of_time = (over and not terminated) or self._steps >= self._limit
+        return observation, reward, terminated, out_of_time, info
 
 # %% ../../nbs/course/01e_environment.ipynb #5faffed0
 def open_environments(

@@ -6,7 +6,6 @@
 __all__ = ['VideoDistraction']
 
 # %% ../../nbs/plumbing/worlds/gym_video.ipynb #7133dbaf
-import copy
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -18,48 +17,9 @@ from gymnasium.spaces import Box
 from .._base.arrays import Array
 from .._base.errors import UserError, require_choice
 from .._base.files import PathLike
-from .camera import Camera
+from ._gym_camera import CopyCamera, ModelCopy
 from .distractions import Renderer, _VideoRenderer, make_world
 from .gym_tasks import episode_seed_of
-from .opengl import choose_backend
-
-# %% ../../nbs/plumbing/worlds/gym_video.ipynb #dfddd2bb
-_SCENERY = "body_pos body_quat geom_pos geom_quat geom_size site_pos site_quat site_size".split()
-
-
-class _Copy:
-    """What a `Camera` needs of a simulator."""
-
-    def __init__(self, original: Any) -> None:
-        choose_backend()  # must come before the first import of dm_control
-        from dm_control.mujoco import Physics, wrapper
-
-        self.original = original
-        self.physics = Physics.from_model(wrapper.MjModel(copy.copy(original.model)))
-
-    def reset(self, seed: int) -> None:
-        for name in _SCENERY:
-            getattr(self.physics.model, name)[:] = getattr(self.original.model, name)
-
-    def pose(self) -> Array:
-        self.physics.data.mocap_pos[:] = self.original.data.mocap_pos
-        self.physics.data.mocap_quat[:] = self.original.data.mocap_quat
-        return np.asarray(self.original.data.qpos)
-
-
-class _CopyCamera(Camera):
-    def __init__(self, original: Any, size: int, camera: int | Mapping[str, Any]) -> None:
-        self.simulator: Any = _Copy(original)
-        self._camera = camera
-        self._open(size, sky=False, full_quality=False)
-
-    def _viewpoint(self, side: int) -> Any:
-        physics = self.simulator.physics
-        if isinstance(self._camera, int):
-            return self._mujoco.Camera(physics, side, side, camera_id=self._camera)
-        free = self._mujoco.MovableCamera(physics, side, side)
-        free.set_pose(**(free.get_pose()._asdict() | dict(self._camera)))
-        return free
 
 # %% ../../nbs/plumbing/worlds/gym_video.ipynb #dfb31932
 def _choose_camera(model: Any, camera: str | Mapping[str, Any] | None) -> int | Mapping[str, Any]:
@@ -100,7 +60,7 @@ class VideoDistraction(gymnasium.Wrapper[Array, Any, Any, Any]):
 
     @cached_property
     def _renderer(self) -> Renderer:
-        camera = _CopyCamera(self._original, self._world.size, self._camera)
+        camera = CopyCamera(ModelCopy(self._original), self._world.size, self._camera)
         return _VideoRenderer(camera, self._world.clips)
 
     def _observe(self, state: Any, info: dict[str, Any]) -> tuple[Array, dict[str, Any]]:

@@ -8,10 +8,13 @@ __all__ = ['SUITES', 'Suite', 'register_suite', 'split_task', 'open_simulator', 
 # %% ../../nbs/plumbing/worlds/suites.ipynb #82e98ea9
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from .._base.errors import UserError
 from .._base.registry import Registry
 from .camera import Camera
+from .drawers import DrawerCamera, DrawerSimulator
+from .gym_suite import GymCamera, GymSimulator
 from .tasks import Simulator
 
 # %% ../../nbs/plumbing/worlds/suites.ipynb #91a6f319
@@ -19,12 +22,20 @@ from .tasks import Simulator
 class Suite:
     """Makes objects with the members of `Simulator` and of `Camera`, from a task's name."""
 
-    simulator: Callable[[str], Simulator]
+    simulator: Callable[[str], Any]
     camera: Callable[[str, int, bool, bool], Camera]  # task, size, sky, full_quality
     revision: int = 1  # raise it when the physics or the pictures change
+    test_look: str | None = None  # a look that its camera keeps for online tests
 
 
-SUITES = Registry("suite", {"dm_control": Suite(Simulator, Camera)})
+SUITES = Registry(
+    "suite",
+    {
+        "dm_control": Suite(Simulator, Camera),
+        "gymnasium": Suite(GymSimulator, GymCamera),
+        "metaworld": Suite(DrawerSimulator, DrawerCamera, test_look="colors-test"),
+    },
+)
 
 
 def register_suite(name: str, suite: Suite) -> None:
@@ -44,7 +55,8 @@ def split_task(task: str) -> tuple[str, str]:
 
 def open_simulator(task: str) -> Simulator:
     suite, name = split_task(task)
-    return SUITES.find(suite).simulator(name)
+    simulator: Simulator = SUITES.find(suite).simulator(name)
+    return simulator
 
 
 def open_camera(task: str, size: int, sky: bool = True, full_quality: bool = False) -> Camera:

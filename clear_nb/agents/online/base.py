@@ -48,10 +48,14 @@ class OnlineAgent(Method):
 
     def sample_batch(self, replay: Replay, batch: int, window: int) -> Any:
         """A batch for `objectives`."""
-        return replay.windows(batch, window)
+        return replay.windows(batch, window, self.observes)
 
     def note(self, decisions: int) -> None:
         """It has now made this many decisions."""
+
+    def needs_source(self) -> bool:
+        """False if these settings take nothing from the source task, which is then not run."""
+        return True
 
     def video_model(self, source: Spec) -> VideoModel | None:
         """A new model to train on the source's video, if it wants one."""

@@ -52,12 +52,13 @@ class Dreamer(OnlineAgent):
     Config = DreamerConfig
     config: DreamerConfig
     World: ClassVar[type[WorldModel]] = WorldModel
+    Behaviour: ClassVar[type[ActorCritic]] = ActorCritic
 
     def __init__(self, spec: Spec, config: DreamerConfig) -> None:
         super().__init__(spec, config)
         self.world = self.World(spec, config)
         self.feature_size = self.world.feature_size
-        self.behaviour = ActorCritic(self.feature_size, spec.action_size, config)
+        self.behaviour = self.Behaviour(self.feature_size, spec.action_size, config)
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,6 +96,9 @@ class Dreamer(OnlineAgent):
 
     def note(self, decisions: int) -> None:
         self.world.decisions = decisions
+
+    def needs_source(self) -> bool:
+        return type(self) is not Dreamer or self.world.teacher is not None
 
     def video_model(self, source: Spec) -> VideoModel | None:
         return VideoModel(source, self.config) if self.world.teacher else None
