@@ -2,7 +2,7 @@ project:
   type: website
   output-dir: _docs
   render: [nbs/index.ipynb, "nbs/**/*.ipynb"]  # the first is the home page
-  resources: [site/katex, site/explorer]
+  resources: [site/katex, site/explorer, site/figures.js]
 ipynb-filters: [site/nbfilter.py]
 
 format:
@@ -22,29 +22,30 @@ website:
     contents:  # named one by one, since a pattern would nest the pages under their folders
       - {text: Home, href: nbs/index.ipynb}
       - {text: Explorer, href: nbs/explorer.ipynb}
+      - {href: nbs/course/00_first_look.ipynb, icon: star-fill}
       - section: "1. Rendering distractions"
         contents:
           - nbs/course/01a_simulator.ipynb
-          - nbs/course/01b_camera.ipynb
+          - {href: nbs/course/01b_camera.ipynb, text: "A fast camera (optional)"}
           - nbs/course/01c_clips.ipynb
-          - nbs/course/01d_distractions.ipynb
+          - {href: nbs/course/01d_distractions.ipynb, icon: star-fill}
           - nbs/course/01e_environment.ipynb
       - section: "2. Offline datasets"
         contents:
           - nbs/course/02a_behaviour.ipynb
           - nbs/course/02b_episodes.ipynb
-          - nbs/course/02c_store.ipynb
+          - {href: nbs/course/02c_store.ipynb, text: "The store (optional)"}
           - nbs/course/02d_generate.ipynb
           - nbs/course/02e_gallery.ipynb
           - nbs/course/02f_windows.ipynb
       - section: "3. The ExoPOMDP"
         contents:
-          - nbs/course/03a_information.ipynb
-          - nbs/course/03b_exopomdp.ipynb
-          - nbs/course/03c_superfluous.ipynb
+          - {href: nbs/course/03a_information.ipynb, icon: star-fill}
+          - {href: nbs/course/03b_exopomdp.ipynb, icon: star-fill}
+          - {href: nbs/course/03c_superfluous.ipynb, icon: star-fill}
       - section: "4. The ELBO"
         contents:
-          - nbs/course/04a_bounds.ipynb
+          - {href: nbs/course/04a_bounds.ipynb, icon: star-fill}
           - nbs/course/04b_layers.ipynb
           - nbs/course/04c_images.ipynb
           - nbs/course/04d_rssm.ipynb
@@ -54,18 +55,20 @@ website:
           - nbs/course/04h_two_latents.ipynb
       - section: "5. The regulariser"
         contents:
-          - nbs/course/05a_bounds.ipynb
+          - {href: nbs/course/05a_bounds.ipynb, icon: star-fill}
           - nbs/course/05b_clear.ipynb
           - nbs/course/05c_optima.ipynb
+          - {href: nbs/course/05d_one_page.ipynb, icon: star-fill}
       - section: "6. Training"
         contents:
           - nbs/course/06a_update.ipynb
-          - nbs/course/06b_graph.ipynb
-          - nbs/course/06c_training.ipynb
+          - {href: nbs/course/06b_graph.ipynb, text: "The update as one graph (optional)"}
+          - {href: nbs/course/06c_training.ipynb, text: "The training loop (optional)"}
           - nbs/course/06d_pipeline.ipynb
-          - nbs/course/06e_speed.ipynb
+          - {href: nbs/course/06e_speed.ipynb, text: "Where the time goes (optional)"}
       - section: "7. Offline RL"
         contents:
+          - {href: nbs/course/07_primer.ipynb, icon: star-fill}
           - nbs/course/07a_critics.ipynb
           - nbs/course/07b_transitions.ipynb
           - nbs/course/07c_td3bc.ipynb
@@ -75,11 +78,11 @@ website:
       - section: "8. What did it learn?"
         contents:
           - nbs/course/08a_probes.ipynb
-          - nbs/course/08b_what_it_learned.ipynb
+          - {href: nbs/course/08b_what_it_learned.ipynb, icon: star-fill}
       - section: "9. The ablation"
         contents:
           - nbs/course/09a_statistics.ipynb
-          - nbs/course/09b_ablation.ipynb
+          - {href: nbs/course/09b_ablation.ipynb, icon: star-fill}
       - section: Baselines
         contents:
           - nbs/baselines/00_overview.ipynb
@@ -163,6 +166,7 @@ website:
           - nbs/reference/names.ipynb
           - nbs/reference/studies.ipynb
           - nbs/reference/formats.ipynb
+          - nbs/reference/glossary.ipynb
           - nbs/reference/notation.ipynb
           - nbs/reference/equations.ipynb
           - nbs/reference/differences.ipynb
@@ -275,8 +279,13 @@ website:
               - nbs/plumbing/reports/run.ipynb
               - nbs/plumbing/reports/study.ipynb
               - nbs/plumbing/reports/tables.ipynb
+              - nbs/plumbing/reports/adaptation.ipynb
               - nbs/plumbing/reports/transfer.ipynb
           - nbs/plumbing/workflows.ipynb
+          - section: exercises
+            contents:
+              - nbs/plumbing/exercises/problems.ipynb
+              - nbs/plumbing/exercises/checker.ipynb
           - section: bench
             contents:
               - nbs/plumbing/bench/agents.ipynb

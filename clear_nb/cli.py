@@ -36,7 +36,9 @@ _Data = Annotated[Path, Argument(help="A dataset, ours or in a format that `impo
 _Run = Annotated[Path, Argument(help="A run's folder.")]
 _Moved = Annotated[Path | None, Option(help="The run's dataset, if it has moved.")]
 _Out = Annotated[Path, Option(help="The folder to write.")]
-_Preset = Annotated[str, Option(help="tiny (for tests), quick (a laptop) or paper (a GPU).")]
+_Preset = Annotated[
+    str, Option(help="tiny (tests), quick (minutes), long (hours) or paper (a GPU).")
+]
 _Seed = Annotated[int, Option(min=0, max=2**31 - 1, help="Fixes every random draw.")]
 _Device = Annotated[str, Option(help="auto, cpu, cuda, cuda:N or mps.")]
 _Jobs = Annotated[int | None, Option(min=1, help="Processes to use. Default: one for each core.")]

@@ -80,7 +80,7 @@ def curve_figure(curves: Mapping[str, pd.DataFrame]) -> Figure:
             if term in table:
                 dashes = ["-", "--", ":"][index % 3]
                 known = table.dropna(subset=term)  # a return is measured now and then
-                dashes += "o" * (term == "return")
+                dashes += "o" * (term == "return" or len(known) == 1)
                 axis.plot(known["update"], known[term], dashes, color=f"C{index}", label=name)
         if 0 < 20 * axis.dataLim.ymin < axis.dataLim.ymax:
             axis.set_yscale("log")

@@ -32,12 +32,14 @@ def _within(section: str, **values: Any) -> dict[str, Any]:
     return {f"{section}.{name}": value for name, value in values.items()}
 
 # %% ../nbs/plumbing/presets.ipynb #6ab8609c
+_CLEAN = {"model.pixel_variance": 0.005, "model.exogenous_kl_weight": 20}
+
 _QUICK = Preset(
     parent=None,
     data={"size": 48, "episodes": 160, "steps": 500},
     settings={"training.updates": 1000, "training.muon": 10, "policy.whitening": 0.5},
     table_10=("model.exogenous_kl_weight",),
-    clean={"model.pixel_variance": 0.005, "model.exogenous_kl_weight": 20},
+    clean=_CLEAN | {"model.mask_bias": 0},
 )
 _TINY = Preset(
     parent="quick",
@@ -108,7 +110,7 @@ _SECOND_EDITION: dict[str, dict[str, Any]] = {
     "tia": {"training.updates": 1500, "model.adversary_steps": 5, "model.mask_bias": -4},
 }
 
-EDITION = 3
+EDITION = 4
 FORMER = [
     Former(1, ("tiny", "quick"), Preset(None, settings={"policy.learning_rate": 1e-3})),
     Former(1, ("quick", "paper"), Preset(None, settings={"evaluation.episodes": 20})),
@@ -117,6 +119,7 @@ FORMER = [
     Former(2, ("tiny", "quick"), Preset(None, settings=_ADAM, clean={})),
     Former(2, ("quick",), Preset(None, settings={"training.updates": 1500})),
     *(Former(2, ("quick",), Preset(None, settings=v), k) for k, v in _SECOND_EDITION.items()),
+    Former(3, ("quick",), Preset(None, clean=_CLEAN)),
 ]
 
 

@@ -7,11 +7,14 @@ import sys
 from html import escape
 from itertools import groupby
 from typing import Any
+from urllib.parse import unquote
 
 Cell = dict[str, Any]
 DIRECTIVE = re.compile(r"#\|\s*\w+( [\w. ]+)?\s*$")  # Quarto's own options have a colon
 ALTERNATIVE = re.compile(r'#\| fig-alt: "(.*)"')
 EQUATION = re.compile(r"\$\$.*?\$\$", re.DOTALL)
+LINK = re.compile(r'\[([^\]]*)\]\(([^)\s]*\.ipynb|)#([^)\s]+)(?: "([^"]*)")?\)')
+PICTURE = re.compile(r"^!\[(.+)\]\(\S+\)$", re.MULTILINE)
 SOLUTION = re.compile(r"\*\*Solution\.\*\*\s*")
 
 
@@ -25,13 +28,27 @@ def anchored(equation: re.Match[str]) -> str:
     return "".join(f"[]{{#eqn-{tag}}}" for tag in tags) + equation[0]
 
 
+def site_link(link: re.Match[str]) -> str:
+    """Notebooks link to a heading as JupyterLab spells it. The site has Pandoc's spelling.
+
+    A link whose text or title is "Equation N" goes to the equation itself.
+    """
+    text, page, heading, title = link.groups()
+    anchor = re.sub(r"[^\w.-]", "", unquote(heading).lower())
+    if equation := re.fullmatch(r"Equation (\d+)", title or text):
+        anchor = f"eqn-{equation[1]}"
+    return f"[{text}]({page}#{anchor})"
+
+
 def visible(cell: Cell) -> bool:
     """Strip the cell's directives, and say whether anything is left to show."""
     lines = "".join(cell["source"]).splitlines(True)
     if cell["cell_type"] == "code":
         cell["source"] = [line for line in lines if not DIRECTIVE.match(line)]
     else:
-        cell["source"] = EQUATION.sub(anchored, SOLUTION.sub("", "".join(lines))).splitlines(True)
+        text = LINK.sub(site_link, SOLUTION.sub("", "".join(lines)))
+        text = PICTURE.sub(r'\g<0>{fig-alt="\1"}', text)  # Quarto makes the text a caption only
+        cell["source"] = EQUATION.sub(anchored, text).splitlines(True)
     return bool(cell["source"]) and "#| hide\n" not in lines
 
 
@@ -56,8 +73,8 @@ notebook = json.load(sys.stdin.buffer)
 cells: list[Cell] = []
 for folded, group in groupby(map(inline_outputs, filter(visible, notebook["cells"])), is_solution):
     if folded:
-        opening = markdown('::: {.callout-tip collapse="true" title="Solution"}\n')
-        cells += [opening, *(cell | {"metadata": {}} for cell in group), markdown(":::\n")]
+        opening = markdown('<details class="solution"><summary>Solution</summary>\n')
+        cells += [opening, *(cell | {"metadata": {}} for cell in group), markdown("</details>\n")]
     else:
         cells += group
 

@@ -4,9 +4,11 @@ import json
 import re
 import runpy
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 
+from clear_nb.exercises._problems import PROBLEMS
 from clear_nb.studies.file import read_study
 from clear_nb.studies.results import unfinished
 from clear_nb.studies.rows import read_rows
@@ -62,3 +64,43 @@ def test_the_readme_and_the_home_page_show_the_rows_figures():
         assert "nan" not in block
         assert tool["rewritten"](path, block) == path.read_text("utf-8"), "Run `make results`."
         assert tool["rewritten"](path, "other\n") != path.read_text("utf-8")
+
+
+def prose(path):
+    cells = json.loads(path.read_bytes())["cells"]
+    return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+
+
+def test_links_name_headings_as_jupyterlab_spells_them():
+    """Lab keeps a heading's case and punctuation. The site's filter respells the links."""
+    texts = {path: prose(path) for path in NOTEBOOKS}
+    links = 0
+    for path, text in texts.items():
+        for page, heading in re.findall(r"\]\(([^)\s]*\.ipynb|)#([^)\s]+)", text):
+            target = texts[(path.parent / page).resolve() if page else path]
+            headings = re.findall(r"^#+ (.+)", target.replace("`", ""), re.MULTILINE)
+            assert unquote(heading) in [one.replace(" ", "-") for one in headings], path
+            links += 1
+    assert links > 300
+
+
+def test_each_chapter_links_a_term_where_it_first_uses_it():
+    linked = dict(runpy.run_path(str(ROOT / "tools/glossary.py"))["linked"]())
+    assert str(linked).count("glossary.ipynb#") > 100
+    for path, notebook in linked.items():
+        assert notebook == json.loads(path.read_bytes()), "Run tools/glossary.py."
+
+
+def test_each_chapter_has_a_summary_a_function_to_write_and_further_reading():
+    for number in range(1, 15):
+        pages = [*ROOT.glob(f"nbs/course/{number:02}*.ipynb")]
+        pages += ROOT.glob(f"nbs/diswm/{number:02}*.ipynb")
+        text = "".join(page.read_text("utf-8") for page in pages)
+        assert "## Summary" in text and "## Further reading" in text, number
+        assert any(f"assert check({name})" in text for name in PROBLEMS), number
+
+
+def test_the_sidebars_stars_are_the_short_path():
+    starred = re.findall(r"nbs/(\S+), icon: star", (ROOT / "_quarto.yml").read_text("utf-8"))
+    path = prose(ROOT / "nbs/index.ipynb").split("## The short path")[1].split("##")[0]
+    assert starred and re.findall(r"\((course/[^)]+)\)", path) == starred

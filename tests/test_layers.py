@@ -13,7 +13,7 @@ import clear_nb
 LAYERS = [
     "_base",
     "presets plots",
-    "information",
+    "information exercises",
     "worlds",
     "data",
     "nets",

@@ -46,3 +46,10 @@ def test_mistakes_are_named():
         clear_nb.register_preset("typo", "typo")
     with pytest.raises(UserError, match="Unknown edition '99'"):
         resolve_settings("clear", "quick@99")
+
+
+def test_long_multiplies_each_methods_own_updates_unless_they_are_given():
+    for method in ("clear", "bc"):
+        quick, long = (resolve_settings(method, preset) for preset in ("quick", "long"))
+        assert long.training.updates == 12 * quick.training.updates and long.model == quick.model
+    assert resolve_settings("clear", "long", {"training.updates": 7}).training.updates == 7

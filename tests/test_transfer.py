@@ -67,10 +67,11 @@ def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
     assert same(whole.agent.state_dict(), resumed.agent.state_dict())
     assert whole.replay().digest == resumed.replay().digest
     assert whole.learning_curve().equals(resumed.learning_curve())
-    assert whole.policy().act(whole.replay()[0].frames[0]).shape == (1,)
+    seen = getattr(whole.replay()[0], whole.agent.observes)
+    assert whole.policy().act(seen[0]).shape == (1,)
 
 
-@pytest.mark.parametrize("method", ["diswm", "apv"])
+@pytest.mark.parametrize("method", ["diswm", "apv", "dreamerv3", "contextwm"])
 def test_acting_sees_the_states_that_training_does(method, transfer):
     run = transfer(method)
     episode = run.replay()[0]
@@ -126,9 +127,10 @@ def test_the_papers_pairs_train(pair, transfer):
 @pytest.mark.parametrize("method", AGENTS)
 def test_the_paper_presets_networks_take_a_step(method, tmp_path):
     settings = resolve_transfer_settings(method, "paper")
-    agent = AGENTS[method][0](Spec(64, 64, [-1], [1]), settings.model)
+    agent = AGENTS[method][0](Spec(64, 64, [-1], [1], state_size=2), settings.model)
     frames = np.random.default_rng(0).integers(256, size=(5, 64, 64, 3), dtype=np.uint8)
-    (replay := Replay(tmp_path)).add(clear_nb.Episode(frames, np.ones((4, 1)), np.ones(4)))
+    replay = Replay(tmp_path)
+    replay.add(clear_nb.Episode(frames, np.ones((4, 1)), np.ones(4), states=np.ones((5, 2))))
     replay.recall(1)
     terms = online._steady_update(agent)(agent.sample_batch(replay, 2, 2), 0)
     assert "critic" in terms and all(term.isfinite() for term in terms.values())
@@ -153,6 +155,47 @@ def test_the_command_prints_metrics_and_refuses_mistakes(cli, tmp_path):
         assert not (tmp_path / "bad").exists()
 
 
+def test_a_source_is_run_only_if_it_is_used_and_can_follow_the_seed(transfer, tmp_path):
+    def source_seeds():
+        runs = tmp_path.glob("own/*/transfer.json")
+        return sorted(clear_nb.load_transfer(path.parent).seed for path in runs)
+
+    transfer(name="alone", sources=tmp_path / "own", settings={"model.distil_weight": 0})
+    assert source_seeds() == []
+    transfer(seed=7, sources=tmp_path / "own", settings={"source.seed": "none"})
+    assert source_seeds() == [7]
+
+
+def test_an_episode_stops_when_its_task_ends_it(transfer):
+    run = transfer("dreamerv2", pair=(PAIR[0], "gymnasium.InvertedPendulum-v5"))
+    data = run.replay()
+    assert data[0].terminated and data.lengths[0] < 6
+    assert run.learning_curve()["steps"].iloc[-1] == 4 * data.lengths.sum()
+    assert "success_rate" not in run.metrics()
+
+
+def test_pusher_ends_at_its_own_time_limit():
+    env = online.OnlineEnv("gymnasium.Pusher-v5", online.OnlineConfig(size=16))
+    episode = env.play(env.at_random(0), "colors", 0)
+    assert len(episode.actions) == 13 and not episode.terminated  # 100 steps, 8 at a time
+
+
+def test_a_drawer_has_a_success_rate_and_is_tested_on_a_third_texture(transfer, monkeypatch):
+    looks = set()
+    play = online.OnlineEnv.play
+
+    def noting(env, act, colours, seed, *rest):
+        looks.add((colours, seed % 2))
+        return play(env, act, colours, seed, *rest)
+
+    monkeypatch.setattr(online.OnlineEnv, "play", noting)
+    few = {"training.episodes": 2, "evaluation.episodes": 1}
+    run = transfer("curl", pair=(PAIR[0], "metaworld.drawer-open"), settings=few)
+    assert looks == {("colors", 0), ("colors-b", 0), ("colors-test", 1)}
+    assert run.metrics()["success_rate"] == run.metrics()["still_success_rate"] == 0
+    assert "It succeeds in <b>0%</b>" in (run.path / "report.html").read_text()
+
+
 STUDY = 'source = "finger-spin"\ntask = "cartpole-swingup"\npreset = "tiny"\n'
 
 
@@ -164,6 +207,8 @@ def test_a_study_shares_the_source_and_keeps_the_curves(tmp_path):
     assert [steps for steps, _ in rows["curve"][0]] == [48, 96]
     assert len(list(tmp_path.glob("out/sources/*/transfer.json"))) == 1
     assert (tmp_path / "out/report/learning.png").exists()
+    assert rows["return_after_switch"].notna().all() and rows["still_return"].notna().all()
+    assert "drop at the change" in (tmp_path / "out/report.html").read_text()
 
 
 def test_slurm_is_asked_for_no_dataset(tmp_path):

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import quote
 
 PAGE = Path("nbs/reference/names.ipynb")
 OPENING = """# API reference
@@ -20,6 +21,7 @@ The import paths of earlier releases, such as `clear_nb.experiments.results`, st
 PUBLIC = """
     agents.offline.base agents.offline.td3bc agents.online.base agents.policy cli course
     data.transitions data.windows evaluation.probes evaluation.rollouts evaluation.statistics
+    exercises.checker
     information.elbo information.exopomdp information.joint information.outcomes
     information.regulariser information.superfluous methods.base methods.clear
     methods.single_latent methods.two_latents nets.images nets.layers nets.learner nets.rssm plots
@@ -36,7 +38,7 @@ def notebook_of(source: str) -> dict[str, str]:
     for cell in cells:
         if cell["cell_type"] == "markdown":
             for heading in re.findall(r"^##+ (.+)", "".join(cell["source"]), re.MULTILINE):
-                anchor = "#" + "-".join(re.sub(r"[^\w\s-]", "", heading.lower()).split())
+                anchor = "#" + quote(heading.replace("`", "").replace(" ", "-"))  # as JupyterLab
         links[cell["id"]] = f"[{title}](../{name}{anchor})"
     return links
 
@@ -82,7 +84,8 @@ def entry(name: str, node: ast.stmt, link: str) -> str:
             head = re.sub(r"added\((.*?), legacy=.*?\)", r"\1", head)
         if bases and bases != ["NamedTuple"]:
             words += f" Extends `{'` and `'.join(bases)}`."
-    return "\n".join([f"**`{head}`**\\", f"{words} Built in {link}.".strip(), "", *lines]).strip()
+    about = f"{words} Built in {link}.".strip()
+    return "\n".join([f"## {name}", "", f"`{head}`", "", about, "", *lines]).strip()
 
 
 def entries(path: Path) -> dict[str, str]:
@@ -110,7 +113,7 @@ def sections() -> Iterator[tuple[str, list[str]]]:
             yield f"clear_nb.{home}", rest
 
 
-texts = [OPENING, *("\n\n".join([f"## {module}", *found]) for module, found in sections())]
+texts = [OPENING, *("\n\n".join([f"# {module}", *found]) for module, found in sections())]
 cells = [
     {"cell_type": "markdown", "id": f"names-{n}", "metadata": {}, "source": text.splitlines(True)}
     for n, text in enumerate(texts)

@@ -1,7 +1,6 @@
 """Open every page of the built site in Chromium, wide and narrow: `site_check.py [FOLDER]`."""
 
 import sys
-from collections.abc import Iterator
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -9,15 +8,21 @@ from threading import Thread
 from urllib.parse import unquote, urldefrag
 
 from browser import DESKTOP, PHONE, open_page
-from playwright.sync_api import Page, expect
+from playwright.sync_api import Error, Page
+from site_actions import ACTIONS
 
 SITE = Path(sys.argv[1] if sys.argv[1:] else "_docs")
 FAULTS = Path(__file__).with_name("site_faults.js").read_text("utf-8")
 SPOILED = r"""<main><p>\frac12 **bold** ::: <i class="katex-error">x</i><img src="none.png">
 <pre class="cell-output">UserWarning: 50%| &lt;Figure</pre><div style="width: 600px">x</div>
-<a href="#nowhere">a</a><script>nonsense()</script></main>"""
+<a href="#nowhere">a</a><script>nonsense()</script>
+<div class="katex-html"><span class="katex-base">x = y</span>
+<span class="katex-tag" style="margin-left: -20px">
+(1)</span></div><div class="cell-output-display"><img src="site/favicon.png" alt="x" width="4">
+</div></main>"""
 KINDS = "raw TeX, raw Markdown, stray directive, bad TeX, warning, progress bar, broken image, "
-KINDS += "object for a picture, no alternative text, too wide, lost, script, request, broken link"
+KINDS += "object for a picture, no alternative text, too wide, lost, script, request, "
+KINDS += "broken link, overlapping number, tiny picture"
 
 
 class Quiet(SimpleHTTPRequestHandler):
@@ -60,34 +65,6 @@ class Reader:
                 self.faults.add((name, f"broken link: {target}#{anchor}"))
 
 
-def try_search(page: Page, home: str) -> None:
-    page.goto(home)
-    page.locator("#quarto-search input").fill("superfluous information")
-    page.locator(".aa-Item a[href*='03c_superfluous']").first.click()
-    expect(page.locator("h1.title")).to_have_text("Superfluous information")
-
-
-def choices(page: Page, *labels: str) -> Iterator[None]:
-    """Set the menus with these labels to each combination that they offer."""
-    menu = page.get_by_role("combobox", name=labels[0])
-    for value in menu.locator("option").all_text_contents():
-        menu.select_option(value)
-        yield from choices(page, *labels[1:]) if labels[1:] else [None]
-
-
-def try_explorer(page: Page, home: str) -> int:
-    """Every choice must show another picture, which the slider must move. Returns their number."""
-    page.goto(home + "nbs/explorer.html")
-    seen, canvases = [], page.locator("#explorer canvas")
-    for _ in choices(page, "Task", "Distraction", "Method"):
-        expect(page.locator("#explorer")).to_have_attribute("aria-busy", "false")
-        for frame in ("0", "9"):
-            page.get_by_role("slider").fill(frame)
-            seen.append(canvases.evaluate_all("all => all.map(one => one.toDataURL()).join()"))
-    assert len(set(seen)) == len(seen) == 2 * page.evaluate("RUNS.length"), "The explorer is stuck."
-    return len(seen) // 2
-
-
 def main() -> None:
     names = sorted(path.relative_to(SITE).as_posix() for path in SITE.glob("nbs/**/*.html"))
     if not names:
@@ -109,13 +86,14 @@ def main() -> None:
         for name in names:
             reader.visit(name)
         reader.follow_links()
-        try_search(page, home)
-        runs = try_explorer(page, home)
+        for action in ACTIONS:
+            try:
+                action(page, home)
+            except (AssertionError, Error) as error:
+                reader.note(f"{action.__name__}: {error}")
     if faults := sorted(f"{name}: {fault}" for name, fault in reader.faults if name != "spoiled"):
         sys.exit("\n".join(faults))
-    print(
-        f"No fault in {len(names)} pages at two widths, the search, or the explorer's {runs} runs."
-    )
+    print(f"No fault in {len(names)} pages at two widths, or in {len(ACTIONS)} kinds of use.")
 
 
 main()

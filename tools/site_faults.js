@@ -24,6 +24,16 @@
   for (const image of all("main img")) {
     if (!image.naturalWidth) report("broken image", image.src);
     if (!image.alt.trim()) report("no alternative text", image.src);
+    const shown = image.getBoundingClientRect().width;
+    if (shown && shown < 0.6 * image.naturalWidth) report("tiny picture", `${image.alt} at ${innerWidth} px`);
+  }
+  const numbers = all(".katex-html > .katex-tag");
+  const numbered = all(".katex annotation").filter((source) => source.textContent.includes("\\tag{"));
+  if (numbers.length < numbered.length) report("bad TeX", "an equation's number was not found");
+  for (const number of numbers) {
+    const parts = [...number.parentElement.querySelectorAll(":scope > .katex-base")];
+    const end = Math.max(...parts.map((part) => part.getBoundingClientRect().right));
+    if (number.getBoundingClientRect().left < end) report("overlapping number", number.textContent);
   }
   if (document.documentElement.scrollWidth > innerWidth) report("too wide", `${innerWidth} px`);
   if (!document.querySelector("#quarto-sidebar a.active")) report("lost", "not in the sidebar");

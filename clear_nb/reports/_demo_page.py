@@ -68,10 +68,21 @@ predict, and teaches a small filter to cut the rest away. It was never shown a m
 <tr><th>Method{% for title in columns.values() %}<th>{{ title }}{% endfor %}
 {% for name in ("clear", "clear-lens", "rssm", "blind") %}
 <tr><td><code>{{ name }}</code>
-{% for key in columns %}<td>{% if key not in metrics[name] %}–{% else %}
+{% for key in columns %}<td>{% if key not in metrics[name] %}–
+{%- elif key == "distractor_r2" and metrics[name][key] <= 0 %}≤ 0{% else %}
 {{- ("%.0f" if key == "return_mean" else "%.2f") % metrics[name][key] }}{% endif %}{% endfor %}
 {% endfor %}
 </table></div>
+<ul>
+<li><b>Return</b> is the sum of an episode's rewards, which are for speed. The most is 1,000.
+<li><b>State R²</b> says how well a linear regression reads the cheetah's true joint angles and
+velocities from the features. 1 is perfect, and 0 is no better than guessing the mean.
+<li><b>Video R²</b> is the same for the video, which the features should not hold. 0 is ideal.
+A value below 0 is no better than that: the regression failed on held-out episodes. It is shown
+as ≤ 0.
+<li><b>Mask on agent</b> and <b>Mask on video</b> are the learned mask's means over the true pixels
+of each. The ideal is 1 and 0.
+</ul>
 <p>The expert episodes in the data average {{ "%.0f" % metrics.expert_return }}.
 <code>blind</code> is given the actions and no pixels, so its probe score is the floor.
 <p><small>One seed. A return is the mean of {{ run.settings.evaluation.episodes }} new episodes

@@ -69,6 +69,7 @@ class ClaimTable:
         self._claims[claim] = list(parts.values()), unplanned
         lines = dict(parts) or {"no part is planned": {"verdict": joint_verdict([])}}
         table = pd.DataFrame.from_dict(lines, orient="index").astype(object).fillna("–")
+        table = table[sorted(table.columns, key=lambda name: name != "verdict")]  # it comes first
         return table.loc[:, (table != "–").any()]
 
     def _compare(self, pair: Sequence[Runs], margin: float) -> dict[str, str] | None:

@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 from .._base.files import write_atomically
 from ..plots import pdf_bytes, png_bytes, use_style
 from ..presets import is_for_tests
+from .adaptation import adaptation_table, floor_table
 from .pages import write_page
 from clear_nb.reports.tables import (
     MEASURES,
@@ -41,6 +42,7 @@ _NOTES = {
     "score": _SCORE,
     "unseen_score": _SCORE,
     "action_error": f"Squared, with each action scaled to ±1; lower is better. {_HELD_OUT}",
+    "success_rate": "The share of the last test's episodes that succeed at any step.",
     "repeat_error": "What a policy must beat, on the same steps.",
     "state_mse": f"A linear probe; lower is better. {_HELD_OUT}",
     "state_r2": f"A linear probe; higher is better. {_HELD_OUT}",
@@ -56,8 +58,18 @@ _ACROSS = (
     "bootstrap. They are too narrow with few seeds, and left out if a cell has only one."
 )
 _LEARNING = (
-    "The table has a random policy's return on the same test episodes. The curves have the mean "
-    "test return during practice, in a band from the worst seed to the best."
+    "The table has the floors, on the same test episodes. The curves have the mean test return "
+    "during training, in a band from the worst seed to the best."
+)
+_ADAPTATION = (
+    "One number for each seed. The goal is halfway from the better floor to the best method's "
+    "mean. The drop is the return lost when the colours change, before any training on them. A "
+    "run has recovered when a test is within a tenth of its return before the change. A dash was "
+    "not measured."
+)
+_ONLINE_COST = (
+    "Median minutes of pretraining and online learning for one run, with the number of runs in "
+    "brackets. The source task's own run is extra. Times on different hardware do not compare."
 )
 _COST = (
     "Median minutes of training and encoding for one run, with the number of runs in brackets. "
@@ -100,7 +112,7 @@ def _sections(
     rows: pd.DataFrame, paper: pd.DataFrame, episodes: Sequence[int]
 ) -> Iterator[_Section]:
     drawn = ["score" if rows["score"].notna().any() else "return_mean", "unseen_score"]
-    drawn += ["action_error", "state_mse", "feature_shift"]
+    drawn += ["success_rate", "action_error", "state_mse", "feature_shift"]
     for measure, (title, _) in MEASURES.items():
         some = rows if measure in ("score", "return_mean") else rows[rows["method"] != "state"]
         if some[measure].isna().all():
@@ -122,11 +134,11 @@ def _sections(
     online = rows[rows["random_return"].notna()]
     figure = learning_figure(online)
     if figure:
-        floor = online.drop_duplicates(["task", "data_options", "seed"])
-        table = mean_table(floor.assign(variant="a random policy"), "random_return")
-        yield _Section("learning", "Learning online", _LEARNING, table, figure)
+        yield _Section("learning", "Learning online", _LEARNING, floor_table(online), figure)
+        yield _Section("adaptation", "Speed and recovery", _ADAPTATION, adaptation_table(online))
     if rows["seconds"].notna().any():
-        yield _Section("cost", "Cost and hardware", _COST, cost_table(rows))
+        caption = _COST if online.empty else _ONLINE_COST
+        yield _Section("cost", "Cost and hardware", caption, cost_table(rows))
 
 # %% ../../nbs/plumbing/reports/study.ipynb #e02784ac
 _PAGE = """
@@ -185,7 +197,8 @@ def write_study_report(
     files |= {f"{stem}.png": picture for stem, picture in pictures.items()}
     folder = out / "report"
     folder.mkdir(exist_ok=True)
-    for stem, end in product((*MEASURES, "across", "learning", "cost"), (".tex", ".png", ".pdf")):
+    stems = (*MEASURES, "across", "learning", "adaptation", "cost")
+    for stem, end in product(stems, (".tex", ".png", ".pdf")):
         if stem + end in files:
             write_atomically(folder / (stem + end), files[stem + end])
         else:  # another study in this folder may have left one

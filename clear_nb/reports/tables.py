@@ -33,6 +33,7 @@ MEASURES = {
     "unseen_score": ("Normalised score on unseen backgrounds", 1),
     "return_mean": ("Return", 0),
     "unseen_return_mean": ("Return on unseen backgrounds", 0),
+    "success_rate": ("Success rate", 2),
     "action_error": ("Held-out action error", 3),
     "repeat_error": ("Held-out error of repeating the last action", 3),
     "state_mse": ("State regression, mean squared error", 2),

@@ -23,6 +23,15 @@ _PAGE = """
 <p>Over {{ run.settings.evaluation.episodes }} new episodes the last policy's return is
 <b>{{ "%.0f" % metrics.return_mean }}</b>, with a standard deviation of
 {{ "%.0f" % metrics.return_std }}. A random policy's is {{ "%.0f" % metrics.random_return }}.
+{% if "still_return" in metrics %}Standing still earns {{ "%.0f" % metrics.still_return }}.
+{% endif %}{% if "success_rate" in metrics %}
+<p>It succeeds in <b>{{ "%.0f" % (100 * metrics.success_rate) }}%</b> of them. A random policy does
+in {{ "%.0f" % (100 * metrics.random_success_rate) }}%, and one that stands still in
+{{ "%.0f" % (100 * metrics.still_success_rate) }}%.
+{% endif %}{% if "return_before_switch" in metrics %}
+<p>When the colours changed, and before it had trained on the new ones, its return went from
+{{ "%.0f" % metrics.return_before_switch }} to {{ "%.0f" % metrics.return_after_switch }}.
+{% endif %}
 <p>{{ picture("gif", "play", "The trained policy and a random one") }}
 <h2>Learning</h2>
 {{ picture("png", "returns", "The test return against steps") }}
@@ -48,9 +57,9 @@ def write_transfer_report(run: Transfer) -> None:
         return
     config = run.settings.training
     env = OnlineEnv(run.target, config)
-    colours = config.colours(config.episodes)
+    colours = env.test_colours(config.colours(config.episodes))
     seed = evaluation_seed(run.seed, 0)
-    played = env.play(run.policy().act, colours, seed)
+    played = env.play(run.policy().act, colours, seed, run.agent.observes)
     random = env.play(env.at_random(seed), colours, seed)
     use_style()
     pictures = {

@@ -38,7 +38,7 @@ def _normed_mlp(inputs: int, width: int) -> nn.Sequential:
 
 
 @dataclass(frozen=True)
-class TdMpcConfig(StackConfig, PlanConfig):
+class TdMpcConfig(PlanConfig, StackConfig):
     """The defaults are the original's."""
 
     embedding_size: Annotated[int, Field(gt=0, multiple_of=8)] = 512
