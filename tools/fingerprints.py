@@ -9,7 +9,7 @@ learners' data is made here, so that their numbers do not depend on a renderer.
 
 import json
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -84,18 +84,18 @@ def of_agent(name: str, folder: Path) -> Numbers:
     replay.recall(len(replay))
     torch.manual_seed(0)
     config = resolve_transfer_settings(name, PRESET).model
-    agent = AGENTS[name].kind(Spec(16, 16, [-1, -1], [1, 1]), config)
+    agent = AGENTS[name].kind(Spec(16, 16, [-1, -1], [1, 1], state_size=1), config)
     step = _steady_update(agent)
     terms = [step(agent.sample_batch(replay, 3, 4), update) for update in range(4)]
     policy = OnlinePolicy(agent, explore=True)
-    actions = np.array([policy.act(frame) for frame in episodes()[0].frames])
+    actions = np.array([policy.act(seen) for seen in getattr(episodes()[0], agent.observes)])
     curves = pd.DataFrame([{key: one.item() for key, one in row.items()} for row in terms])
     return ends(curves) | spread("actions", actions)
 
 
-def of_physics(folder: Path) -> Numbers:
+def of_physics(tasks: Sequence[str], folder: Path) -> Numbers:
     numbers = {}
-    for task in TASKS:
+    for task in tasks:
         simulator = open_simulator(task)
         push = np.linspace(-0.5, 1, simulator.action_size)
         played = record(simulator, lambda _, push=push: push, seed=0, steps=8)
@@ -118,7 +118,14 @@ def of_distraction(name: str, folder: Path) -> Numbers:
 
 def subjects() -> dict[str, tuple[int, Callable[[Path], Numbers]]]:
     """Each thing that has a revision: that revision, and how to take its fingerprint."""
-    found = {"suite dm_control": (SUITES["dm_control"].revision, of_physics)}
+    suites = {
+        "dm_control": TASKS,
+        "gymnasium": ["gymnasium.Pusher-v5"],
+        "metaworld": ["metaworld.drawer-open"],
+    }
+    found = {}
+    for name, tasks in suites.items():
+        found[f"suite {name}"] = (SUITES[name].revision, partial(of_physics, tasks))
     for name in sorted(METHODS.built_in):
         found[f"method {name}"] = (METHODS[name][0].revision, partial(of_method, name))
     for name in sorted(LEARNERS.built_in):

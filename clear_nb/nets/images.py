@@ -8,7 +8,7 @@ __all__ = ['Family', 'to_pixels', 'to_frames', 'to_patches', 'ImageEncoder', 'Im
 # %% ../../nbs/course/04c_images.ipynb #8d89d055
 import math
 from itertools import pairwise
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -41,6 +41,16 @@ def to_patches(frames: Tensor) -> Tensor:
     """`to_pixels`, cut into patches. The frames' sides must be multiples of 8."""
     return _cut(frames).float().div_(255).sub_(0.5)
 
+# %% ../../nbs/course/04c_images.ipynb #478eea34
+def _read_patches(read: nn.Module, images: Tensor, channels: int) -> Any:
+    if images.shape[-1] != channels:  # already cut
+        return read(images)
+    if images.is_cpu and images.is_contiguous():  # the same sums, with no copy to cut them
+        weight, bias = read.parameters()
+        cells = F.conv2d(images.movedim(-1, 1), weight.unflatten(1, (-1, 8, 8)), bias, 8)
+        return cells.relu_().movedim(1, -1)
+    return read(_cut(images))
+
 # %% ../../nbs/course/04c_images.ipynb #358349b4
 _STRIDE = {"patch": 8, "conv": 16}
 _DEPTH = {"patch": 32, "conv": 256}  # numbers for each cell of the coarse grid
@@ -71,14 +81,8 @@ class ImageEncoder(nn.Module):
         images = F.pad(images, self.padding) if any(self.padding) else images
         if self.family == "conv":
             cells = self.read(images.movedim(-1, 1).contiguous(memory_format=torch.channels_last))
-        elif images.shape[-1] != self.channels:  # already cut
-            cells = self.read(images)
-        elif images.is_cpu and images.is_contiguous():  # the same sums, with no copy to cut them
-            weight, bias = self.read.parameters()
-            cells = F.conv2d(images.movedim(-1, 1), weight.unflatten(1, (-1, 8, 8)), bias, 8)
-            cells = cells.relu_().movedim(1, -1)
         else:
-            cells = self.read(_cut(images))
+            cells = _read_patches(self.read, images, self.channels)
         embeddings: Tensor = self.head(cells.flatten(1))
         return embeddings.reshape(*pixels.shape[:-3], -1)
 

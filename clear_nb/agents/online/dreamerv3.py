@@ -108,6 +108,10 @@ class V3Model(WorldModel):
     def state_price(self, posterior: Any, prior: Any) -> Tensor:
         return floored_kl(posterior, prior, self.config.free_nats)
 
+    def filter(self, pixels: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        features, posterior, prior = self.rssm(self.embed(pixels), actions)
+        return features, self.state_price(posterior, prior)
+
     def loss(self, batch: Batch) -> tuple[Objective, Tensor]:
         video, features = VideoModel.loss(self, batch)
         assert batch.rewards is not None

@@ -35,7 +35,7 @@ class StateModel(WorldModel):
     def step(self, memory: Tensor | None, action: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
         if memory is None:
             memory = torch.zeros(len(action), self.feature_size, device=action.device)
-        features, _ = self.rssm.step(memory, action, self.encoder(symlog(frame)))
+        features, _ = self.rssm.step(memory, action, self.encoder(symlog(frame.float())))
         return features, features
 
 
