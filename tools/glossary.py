@@ -19,7 +19,8 @@ FORMS = {
     "Mask": r"(?<=the )mask|(?<=learned )mask|(?<=a )mask",
     "Code": r"(?<=state )code|(?<=exogenous )code|(?<=one )code",
     "State": r"(?<=true )state",
-    "Score": r"(?<=A )score|(?<=a )score",
+    "Score": r"(?<=A )score(?= is)|(?<=A \*)score",
+    "Prior": r"(?<!exponential )priors?",
     "Discount": r"(?<=the )discount|discounted",
     "Policy": r"policy|policies",
 }
