@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
-from platformdirs import user_cache_path
 
+from ._base.files import cache_folder
 from .presets import in_edition, is_for_tests
 
 if TYPE_CHECKING:  # imported when needed, so that early chapters load only what they have met
@@ -39,7 +39,7 @@ def _place(name: str, *layers: str) -> Path:
             continue
         lines = path.read_bytes().splitlines()
         digest.update(b"".join(line for line in lines if not line.startswith(b"#")))
-    cache = Path(os.environ.get("CLEAR_NB_CACHE") or user_cache_path("clear_nb"))
+    cache = cache_folder()
     cache.mkdir(parents=True, exist_ok=True)
     return cache / f"{name}-{digest.hexdigest()[:8]}"
 

@@ -4,7 +4,7 @@
 
 # %% auto #0
 __all__ = ['PathLike', 'write_atomically', 'write_json', 'name_other_causes', 'read_json', 'require_version', 'write_manifest',
-           'read_manifest', 'stored_request', 'differences', 'require_same', 'require_usable', 'claim']
+           'read_manifest', 'stored_request', 'differences', 'require_same', 'require_usable', 'claim', 'cache_folder']
 
 # %% ../../nbs/plumbing/base/files.ipynb #422838fa
 import json
@@ -17,6 +17,7 @@ from typing import Any
 
 import psutil
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from .errors import UserError
 
@@ -157,3 +158,7 @@ def claim(folder: Path, kind: str, version: int, request: Mapping[str, Any]) -> 
             if error.errno and error.filename is None:  # say which disk is full
                 error.filename = str(folder)
             raise
+
+# %% ../../nbs/plumbing/base/files.ipynb #bc68aadd
+def cache_folder() -> Path:
+    return Path(os.environ.get("CLEAR_NB_CACHE") or user_cache_path("clear_nb"))

@@ -7,7 +7,6 @@ __all__ = ['SHIPPED', 'pack_run', 'unpack_run', 'load_pretrained']
 
 # %% ../../nbs/plumbing/runs/pretrained.ipynb #78462bfc
 import hashlib
-import os
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -15,12 +14,17 @@ from typing import Any
 
 import torch
 from filelock import FileLock
-from platformdirs import user_cache_path
 from torch import Tensor
 
 from .._base.checkpoints import load_tree, save_tree
 from .._base.errors import UserError
-from .._base.files import read_json, require_version, write_json, write_manifest
+from clear_nb._base.files import (
+    cache_folder,
+    read_json,
+    require_version,
+    write_json,
+    write_manifest,
+)
 from ..data.world_file import save_world
 from .run import STAGES, VERSION, Run
 from ..worlds.distractions import make_world
@@ -82,7 +86,7 @@ def load_pretrained(task: str, method: str = "clear-lens", device: str = "auto")
         raise UserError(f"No run of {method!r} on {task!r} is shipped. There are: {choices}.")
     file = shipped[task, method]
     digest = hashlib.sha256(file.read_bytes()).hexdigest()[:8]
-    cache = Path(os.environ.get("CLEAR_NB_CACHE") or user_cache_path("clear_nb"))
+    cache = cache_folder()
     cache.mkdir(parents=True, exist_ok=True)
     folder = cache / f"{file.stem}-{digest}"
     with FileLock(f"{folder}.lock"):

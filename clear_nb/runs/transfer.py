@@ -127,6 +127,7 @@ def _final_test(
     successes: list[Any] = []
     for number in range(run.settings.evaluation.episodes):
         seed = evaluation_seed(run.seed, number)
+        torch.manual_seed(seed)  # a planner draws at random even in a test
         episode = env.play(actor(seed), look, seed, run.agent.observes)
         returns.append(np.sum(np.asarray(episode.rewards)))
         successes.append(getattr(env.simulator, "succeeded", None))

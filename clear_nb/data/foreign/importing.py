@@ -18,10 +18,9 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock
-from platformdirs import user_cache_path
 
 from ..._base.errors import UserError, require_choice
-from ..._base.files import PathLike, claim, stored_request
+from ..._base.files import PathLike, cache_folder, claim, stored_request
 from ..._base.progress import progress
 from ..episodes import Episode
 from ._arrays import open_arrays
@@ -225,7 +224,7 @@ def load_foreign(path: Path, options: Mapping[str, Any]) -> Dataset:
     digest = hashlib.sha256(json.dumps([fingerprint, asdict(choices)], sort_keys=True).encode())
     for module in sorted(Path(convert_cameras.__code__.co_filename).parent.glob("*.py")):
         digest.update(module.read_bytes())
-    cache = Path(os.environ.get("CLEAR_NB_CACHE") or user_cache_path("clear_nb")) / "imports"
+    cache = cache_folder() / "imports"
     cache.mkdir(parents=True, exist_ok=True)
     out = cache / digest.hexdigest()[:16]
     with FileLock(f"{out}.lock"):
