@@ -320,8 +320,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                                                    'clear_nb/agents/online/contextwm.py'),
                                                   'clear_nb.agents.online.contextwm.ContextWM': ( 'baselines/contextwm.html#contextwm',
                                                                                                   'clear_nb/agents/online/contextwm.py'),
-                                                  'clear_nb.agents.online.contextwm.ContextWM.inherit': ( 'baselines/contextwm.html#contextwm.inherit',
-                                                                                                          'clear_nb/agents/online/contextwm.py'),
                                                   'clear_nb.agents.online.contextwm.ContextWM.video_model': ( 'baselines/contextwm.html#contextwm.video_model',
                                                                                                               'clear_nb/agents/online/contextwm.py')},
             'clear_nb.agents.online.dreamer': { 'clear_nb.agents.online.dreamer.Dreamer': ( 'diswm/dreamer.html#dreamer',

@@ -6,7 +6,6 @@
 __all__ = ['ContextReader', 'ContextVideoModel', 'ContextModel', 'ContextWM']
 
 # %% ../../../nbs/baselines/23_contextwm.ipynb #cb67cf79
-from collections.abc import Mapping
 from dataclasses import replace
 
 import torch
@@ -78,12 +77,7 @@ class ContextWM(Apv):
     """APV, with a context frame for its decoder."""
 
     World = ContextModel
+    inherited = Apv.inherited | {"context": "context"}
 
     def video_model(self, source: Spec) -> VideoModel:
         return ContextVideoModel(source, self.config)
-
-    def inherit(self, video_model: VideoModel | None, source_weights: Mapping[str, Tensor]) -> None:
-        assert video_model
-        super().inherit(video_model, source_weights)
-        weights = video_model.get_submodule("context").state_dict()
-        self.world.get_submodule("context").load_state_dict(weights)

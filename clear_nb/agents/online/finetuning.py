@@ -8,7 +8,7 @@ __all__ = ['FineTuned', 'ApvConfig', 'Novelty', 'StackedModel', 'Apv']
 # %% ../../../nbs/baselines/14_finetuning.ipynb #5409a446
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 import torch.nn.functional as F
@@ -118,6 +118,12 @@ class Apv(Dreamer):
 
     Config = ApvConfig
     World = StackedModel
+    # Each part of the video model that is handed on, and its name in the world model.
+    inherited: ClassVar[dict[str, str]] = {
+        "encoder": "encoder",
+        "rssm": "lower",
+        "decoder": "decoder",
+    }
 
     def video_model(self, source: Spec) -> VideoModel:
         return VideoModel(source, self.config)
@@ -125,7 +131,7 @@ class Apv(Dreamer):
     def inherit(self, video_model: VideoModel | None, source_weights: Mapping[str, Tensor]) -> None:
         assert video_model
         super().inherit(video_model, source_weights)
-        for theirs, ours in {"encoder": "encoder", "rssm": "lower", "decoder": "decoder"}.items():
+        for theirs, ours in self.inherited.items():
             self.world.get_submodule(ours).load_state_dict(
                 video_model.get_submodule(theirs).state_dict()
             )

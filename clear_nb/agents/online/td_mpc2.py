@@ -19,7 +19,14 @@ from .base import OnlineAgent
 from .planner import PlanConfig, plan
 from ...data.replay import Replay
 from ...data.windows import Batch, Spec
-from ...methods.stacks import FrameStack, StackConfig, centred, push, random_shift
+from clear_nb.methods.stacks import (
+    FrameStack,
+    StackConfig,
+    centred,
+    push,
+    random_shift,
+    stack_along,
+)
 from ...nets.blobs import PixelEncoder
 from ...nets.critics import follow
 from ...nets.layers import Gaussian
@@ -166,7 +173,7 @@ class TdMpc(FrameStack, OnlineAgent):
         episodes, first = replay.pick(batch, span=horizon)
         times = first + torch.arange(-2, horizon + 1)
         frames = replay.take("frames", episodes, times.clamp(min=0))
-        stacks = torch.cat([frames[:, :-2], frames[:, 1:-1], frames[:, 2:]], -1)
+        stacks = stack_along(frames)[:, 2:]
         between = (replay.take(name, episodes, times[:, 2:-1]) for name in ("actions", "rewards"))
         return Batch(stacks, *between)
 
