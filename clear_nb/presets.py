@@ -26,6 +26,7 @@ class Preset:
     table_10: tuple[str, ...] = ()  # the further weights that come from the paper's Table 10
     clean: Mapping[str, Any] | None = None  # further settings for data with no distraction
     times: Mapping[str, int] = field(default_factory=dict)  # factors on each method's own counts
+    grid: Mapping[str, Any] | None = None  # further settings on the grid, for CLEAR's model
 
 
 def _within(section: str, **values: Any) -> dict[str, Any]:
@@ -34,12 +35,21 @@ def _within(section: str, **values: Any) -> dict[str, Any]:
 # %% ../nbs/plumbing/presets.ipynb #6ab8609c
 _CLEAN = {"model.pixel_variance": 0.005, "model.exogenous_kl_weight": 20}
 
+_GRID = _within(
+    "model",
+    pixel_variance=0.005,
+    exogenous_kl_weight=0.05,
+    exogenous_size=100,
+    stochastic_size=8,
+    mask_bias=-7,
+)
 _QUICK = Preset(
     parent=None,
     data={"size": 48, "episodes": 160, "steps": 500},
     settings={"training.updates": 1000, "training.muon": 10, "policy.whitening": 0.5},
     table_10=("model.exogenous_kl_weight",),
     clean=_CLEAN | {"model.mask_bias": 0},
+    grid=_GRID,
 )
 _TINY = Preset(
     parent="quick",
@@ -51,6 +61,7 @@ _TINY = Preset(
         **_within("evaluation", episodes=2, steps=10),
     },
     clean={},
+    grid={},
     transfer={
         **_within("training", episodes=4, random_episodes=1, first_updates=2, updates=2),
         **_within("training", batch=3, window=4, size=16, steps=12, hold=2),
@@ -72,6 +83,7 @@ _PAPER = Preset(
         **_within("policy", whitening=0),
     },
     clean={},
+    grid={},
     transfer={
         **_within("training", episodes=1000, updates=100, batch=50, window=50),
         **_within("training", size=64, hold=1, test_episodes=10),
@@ -110,7 +122,7 @@ _SECOND_EDITION: dict[str, dict[str, Any]] = {
     "tia": {"training.updates": 1500, "model.adversary_steps": 5, "model.mask_bias": -4},
 }
 
-EDITION = 4
+EDITION = 5
 FORMER = [
     Former(1, ("tiny", "quick"), Preset(None, settings={"policy.learning_rate": 1e-3})),
     Former(1, ("quick", "paper"), Preset(None, settings={"evaluation.episodes": 20})),
@@ -120,6 +132,8 @@ FORMER = [
     Former(2, ("quick",), Preset(None, settings={"training.updates": 1500})),
     *(Former(2, ("quick",), Preset(None, settings=v), k) for k, v in _SECOND_EDITION.items()),
     Former(3, ("quick",), Preset(None, clean=_CLEAN)),
+    Former(4, ("quick",), Preset(None, grid={})),
+    Former(4, ("quick",), Preset(None, settings={"training.updates": 600}), method="tia"),
 ]
 
 
@@ -149,6 +163,7 @@ def _merged(presets: Iterable[Preset]) -> Preset:
             whole.table_10 + one.table_10,
             whole.clean if one.clean is None else one.clean,
             {**whole.times, **one.times},
+            whole.grid if one.grid is None else one.grid,
         )
     return whole
 

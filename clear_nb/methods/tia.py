@@ -85,9 +85,10 @@ class Tia(RewardMethod):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        if preset == "quick":  # an update costs about twice another method's
-            start = {"model.mask_bias": 0} if origin.get("distraction") == "clean" else {}
-            return {"training.updates": 600, "model.adversary_steps": 2} | start
+        if preset == "quick":
+            if origin.get("distraction") == "clean":
+                return {"training.updates": 600, "model.adversary_steps": 2, "model.mask_bias": 0}
+            return {"training.updates": 1200, "model.adversary_steps": 2}
         adversary, alone = table_10(origin, _WEIGHTS)
         return published(preset, adversary_weight=adversary, alone_weight=alone, adversary_steps=20)
 

@@ -19,6 +19,7 @@ from .._base.errors import UserError
 from .._base.legacy import added
 from ..agents.offline.td3bc import TD3BCConfig
 from ..methods.base import ModelConfig, table_10
+from ..methods.two_latents import TwoLatentConfig
 from ..presets import resolve_preset
 from .catalogue import LEARNERS, METHODS, method_class
 from clear_nb.runs.sections import (
@@ -143,8 +144,11 @@ def resolve_settings(
         require_keys(f"The preset {preset!r}", chosen.above.settings, every_key_of(*METHODS))
 
     weights = _weights(chosen.below.table_10, origin or {})
-    if (origin or {}).get("distraction") == "clean":
+    distraction = (origin or {}).get("distraction")
+    if distraction == "clean":
         weights |= chosen.below.clean or {}
+    if distraction == "grid" and issubclass(kind.Config, TwoLatentConfig):
+        weights |= chosen.below.grid or {}
     values = {**chosen.below.settings, **weights, **defaults, **chosen.above.settings, **given}
     sections = run_sections(method, values)
     own = [key for key in defaults if not key.startswith("policy.")]  # a learner may lack those
