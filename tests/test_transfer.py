@@ -229,3 +229,9 @@ def test_a_study_that_mixes_the_two_kinds_is_refused(text, message, tmp_path):
     (file := tmp_path / "study.toml").write_text(text)
     with pytest.raises(clear_nb.UserError, match=message):
         read_study(file)
+
+
+def test_a_behaviour_policy_trains_on_a_gymnasium_task(cli, tmp_path):
+    settings = ["--set", "random_episodes=1", "--set", "capacity=50", "--set", "struggle=0.5"]
+    cli("train-behaviour", "gymnasium.Pusher-v5", "--episodes", 2, "--out", tmp_path, *settings)
+    assert len((tmp_path / "curve.csv").read_text().splitlines()) == 3

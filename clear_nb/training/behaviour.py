@@ -29,9 +29,10 @@ from ..worlds.suites import open_simulator
 from ..worlds.tasks import Simulator, record
 
 # %% ../../nbs/appendix/behaviour_training.ipynb #ade449f3
-def _hint(physics: Any, config: SACConfig) -> float:
+def _hint(simulator: Simulator, config: SACConfig) -> float:
     if not (config.height_hint or config.speed_hint):
         return 0
+    physics = simulator.physics
     upright = min(max(1 + (physics.height() - config.hinted_height) / 0.9, 0), 1) ** 2
     speed = min(max(physics.speed() / 2, -1), 1)
     return float(upright * (config.height_hint + config.speed_hint * speed))
@@ -60,7 +61,7 @@ def _play_and_learn(
 
     def act(state: Array) -> Array:
         nonlocal policy, burst, idle
-        hints.append(_hint(simulator.physics, config))
+        hints.append(_hint(simulator, config))
         if not _ready(replay, config):
             return rng.uniform(-1, 1, simulator.action_size)
         if len(hints) % config.update_every == 0:

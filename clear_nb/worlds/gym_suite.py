@@ -33,6 +33,7 @@ class GymSimulator:
         self.state_size: int = self.env.observation_space.shape[0]
         self.terminated = False
         self.succeeded: bool | None = None
+        self.earning = False  # whether the last step paid anything
 
     def _make(self, task: str) -> Any:
         try:
@@ -46,6 +47,7 @@ class GymSimulator:
     def reset(self, seed: int) -> Array:
         self.terminated = False
         self.succeeded = None
+        self.earning = False
         state, _ = self.env.reset(seed=seed)
         return np.asarray(state, np.float32)
 
@@ -61,6 +63,7 @@ class GymSimulator:
             over = bool(self.terminated or truncated)
             if over:
                 break
+        self.earning = total > 0
         return np.asarray(state, np.float32), total, over
 
     def move(self, action: Array) -> Array:

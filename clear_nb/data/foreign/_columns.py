@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cache, partial
-from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -22,6 +21,7 @@ import numpy as np
 from ..._base.arrays import Array
 from ..._base.errors import UserError
 from ..._base.files import name_other_causes
+from ..._base.importing import optional
 from ..episodes import _MAX_BYTES
 
 # %% ../../../nbs/plumbing/data/foreign/columns.ipynb #6b285ade
@@ -41,13 +41,7 @@ def reading(path: Path) -> Iterator[None]:
 
 def extra(module: str) -> Any:
     """One of the readers' optional libraries."""
-    try:
-        return import_module(module)
-    except ImportError as error:
-        raise UserError(
-            f"This format needs {module.split('.')[0]}. "
-            'In a clone of clear_nb, run: pip install ".[import]"'
-        ) from error
+    return optional(module, "import")
 
 
 def natural(name: object) -> list[str | int]:
