@@ -48,7 +48,7 @@ results: setup
 	$(BIN)/python tools/headlines.py
 
 studies: setup
-	for study in all 8-clear-lens 9-lens-parts 10-lens-limits 11-clean 12-learners \
+	for study in all 8-clear-lens 9-lens-parts 10-lens-limits 11-overview 12-learners \
 			13-clean-controls 14-scale; do \
 		$(BIN)/clear-nb study studies/course/$$study.toml --out runs/course \
 			--results results/studies.csv $(ARGS) || exit; \

@@ -1721,8 +1721,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                               'clear_nb/reports/inspection.py')},
             'clear_nb.reports.overview': { 'clear_nb.reports.overview._winners': ( 'plumbing/reports/overview.html#_winners',
                                                                                    'clear_nb/reports/overview.py'),
-                                           'clear_nb.reports.overview.on_one_scale': ( 'plumbing/reports/overview.html#on_one_scale',
-                                                                                       'clear_nb/reports/overview.py'),
                                            'clear_nb.reports.overview.score_grid': ( 'plumbing/reports/overview.html#score_grid',
                                                                                      'clear_nb/reports/overview.py')},
             'clear_nb.reports.pages': { 'clear_nb.reports.pages.write_page': ( 'plumbing/reports/pages.html#write_page',

@@ -10,7 +10,6 @@ from pathlib import Path
 import pandas as pd
 
 from clear_nb import load_results
-from clear_nb.reports.overview import on_one_scale
 from clear_nb.reports.tables import across_cells
 
 ROOT = Path(__file__).parents[1]
@@ -30,40 +29,38 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
 
 def settings_table(rows: pd.DataFrame) -> str:
     means = rows.pivot_table("score", ["task", "distraction"], "variant")
+    floors = means["blind"].xs("multi-video", level="distraction")
     lines = []
     for (task, distraction), scores in means.dropna(subset="clear-lens").iterrows():
-        shown = [f"{scores[name]:.0f}" for name in ("clear-lens", "clear", "blind")]
-        lines.append([task, f"`{distraction}`", *shown])
+        shown = [scores["clear-lens"], scores["clear"], floors[task]]
+        lines.append([task, f"`{distraction}`", *(f"{score:.0f}" for score in shown)])
     return markdown(["Task", "Distraction", "`clear-lens`", "`clear`", "`blind`"], lines)
+
+
+def ranking(rows: pd.DataFrame, distraction: str) -> str:
+    """The cheetah's mean scores, best first."""
+    cell = rows[(rows["task"] == "cheetah-run") & (rows["distraction"] == distraction)]
+    means = cell.groupby("method")["score"].mean().sort_values(ascending=False)
+    return ", ".join(f"`{name}` {score:.0f}" for name, score in means.items())
 
 
 def figures() -> dict[Path, str]:
     """For each page, the text between its markers."""
-    first = study("all")
-    online = first.dropna(subset="random_return").groupby("variant")["return_mean"].mean()
-    lens = study("8-clear-lens").query("method == 'clear-lens'")
-    rows = on_one_scale(first.query("variant == method and data_options == ''"), lens)
+    online = study("7-transfer").groupby("variant")["return_mean"].mean()
+    rows = study("11-overview")
     eight = rows[rows["task"].isin(["cheetah-run", "walker-walk", "hopper-hop"])]
-    found = across_cells(eight, "score", "clear-lens")
-    iqm = {name: found[name]["IQM"].value for name in ("clear-lens", "clear")}
-
-    video = rows.query("task == 'cheetah-run' and distraction == 'multi-video'")
-    video = video.groupby("method")["score"].mean()
-    rivals = video[~video.index.str.startswith(("clear", "blind"))]
-    clean = study("11-clean").set_index("method")["score"].drop("state").sort_values()[::-1]
-    listed = ", ".join(f"`{name}` {score:.0f}" for name, score in clean.items())
+    found = across_cells(eight[eight["method"].isin(["clear-lens", "clear"])], "score", "clear")
+    iqm = {name: measures["IQM"].value for name, measures in found.items()}
 
     lead = (
         f"Over {found['clear']['cells']} settings of the cheetah, the walker and the hopper, the "
         f"interquartile mean score is {iqm['clear-lens']:.0f} for `clear-lens` and "
-        f"{iqm['clear']:.0f} for CLEAR at `quick@1`."
+        f"{iqm['clear']:.0f} for CLEAR."
     )
     points = [
         lead,
-        f"On the cheetah under video, CLEAR scores {video['clear']:.0f} and the best baseline, "
-        f"`{rivals.idxmax()}`, {rivals.max():.0f}. CLEAR's ELBO alone scores "
-        f"{video['clear-elbo']:.0f}, and its regulariser alone {video['clear-invdyn']:.0f}.",
-        f"On the clean cheetah, at today's `quick` and with one seed: {listed}.",
+        f"The cheetah under video: {ranking(rows, 'multi-video')}.",
+        f"The clean cheetah, mostly with one seed: {ranking(rows, 'clean')}.",
         f"Online, from finger-spin to cartpole-swingup, DisWM returns {online['diswm']:.0f}. "
         f"DreamerV2, which never sees the source task, returns {online['dreamerv2']:.0f}.",
     ]
