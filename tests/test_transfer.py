@@ -235,3 +235,11 @@ def test_a_behaviour_policy_trains_on_a_gymnasium_task(cli, tmp_path):
     settings = ["--set", "random_episodes=1", "--set", "capacity=50", "--set", "struggle=0.5"]
     cli("train-behaviour", "gymnasium.Pusher-v5", "--episodes", 2, "--out", tmp_path, *settings)
     assert len((tmp_path / "curve.csv").read_text().splitlines()) == 3
+
+
+def test_a_behaviour_policy_knows_that_nothing_follows_a_fall(cli, tmp_path):
+    settings = ["--set", "random_episodes=1", "--set", "capacity=5"]
+    task = "gymnasium.InvertedPendulum-v5"
+    cli("train-behaviour", task, "--episodes", 3, "--out", tmp_path, *settings)
+    replay = load_tree(tmp_path / "checkpoint.safetensors")["replay"]
+    assert replay[-1, -1].isnan() and not replay[-2].isnan().any()

@@ -80,7 +80,10 @@ def _play_and_learn(
 
     played = record(simulator, act, seed)
     rewards = played.rewards + np.array(hints, np.float32)
-    rows = np.hstack([played.states[:-1], played.actions, rewards[:, None], played.states[1:]])
+    later = played.states[1:].copy()
+    if getattr(simulator, "terminated", False):
+        later[-1] = np.nan
+    rows = np.hstack([played.states[:-1], played.actions, rewards[:, None], later])
     return torch.from_numpy(rows), float(played.rewards.sum())
 
 # %% ../../nbs/appendix/behaviour_training.ipynb #dd6fc4fe

@@ -89,11 +89,13 @@ class SAC(nn.Module):
         return state + noise * torch.randn_like(state) if noise else state
 
     def critic_loss(self, state: Tensor, action: Tensor, reward: Tensor, later: Tensor) -> Tensor:
+        goes_on = ~later.isnan().any(-1)
+        later = later.nan_to_num()
         with torch.no_grad():
             next_action, log_density = squashed_sample(self.actor(self.sense(later)))
             value = self.target(later, next_action).amin(0)
             value -= self.log_temperature.exp() * log_density
-            target = reward + self.config.discount * value
+            target = reward + self.config.discount * value * goes_on
         error: Tensor = self.critic(state, action) - target
         return error.square().mean()
 
