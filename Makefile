@@ -48,11 +48,8 @@ results: setup
 	$(BIN)/python tools/headlines.py
 
 studies: setup
-	for study in all 8-clear-lens 9-lens-parts 10-lens-limits 11-overview 12-learners \
-			13-clean-controls 14-scale; do \
-		$(BIN)/clear-nb study studies/course/$$study.toml --out runs/course \
-			--results results/studies.csv $(ARGS) || exit; \
-	done
+	$(BIN)/clear-nb study studies/course/all.toml --out runs/course \
+		--results results/studies.csv $(ARGS)
 
 pretrained: setup
 	$(BIN)/clear-nb study studies/course/pretrained.toml --out runs/pretrained
