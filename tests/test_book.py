@@ -3,6 +3,7 @@
 import json
 import re
 import runpy
+import tomllib
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -52,6 +53,15 @@ def test_no_page_would_show_a_stale_or_missing_row():
     rows = read_rows(ROOT / "results/studies.csv")
     for study in shown:
         assert [str(cell) for cell in unfinished(read_study(ROOT / study).cells, rows)] == []
+
+
+def test_a_variant_means_the_same_in_every_study_at_quick():
+    """Their rows share one table, in which a reader knows a variant by its name."""
+    meanings = {}
+    for path in [*ROOT.glob("studies/course/*.toml"), *ROOT.glob("studies/quick/*.toml")]:
+        for name, variant in tomllib.loads(path.read_text("utf-8")).get("variants", {}).items():
+            assert meanings.setdefault(name, variant) == variant, f"{name} in {path.name}"
+    assert meanings
 
 
 def test_every_row_keeps_its_settings():
