@@ -15,6 +15,7 @@ from clear_nb.reports.tables import across_cells
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 HOME = ROOT / "nbs/index.ipynb"
+LEADERS = ["clear-plus", "clear-lens", "clear"]
 BLOCK = re.compile(r"(?<=<!-- figures: make results -->\n).*?(?=<!-- end of figures -->)", re.S)
 
 
@@ -32,9 +33,10 @@ def settings_table(rows: pd.DataFrame) -> str:
     floors = means["blind"].xs("multi-video", level="distraction")
     lines = []
     for (task, distraction), scores in means.dropna(subset="clear-lens").iterrows():
-        shown = [scores["clear-lens"], scores["clear"], floors[task]]
-        lines.append([task, f"`{distraction}`", *(f"{score:.0f}" for score in shown)])
-    return markdown(["Task", "Distraction", "`clear-lens`", "`clear`", "`blind`"], lines)
+        shown = [*scores[LEADERS], floors[task]]
+        entries = ["–" if pd.isna(score) else f"{score:.0f}" for score in shown]
+        lines.append([task, f"`{distraction}`", *entries])
+    return markdown(["Task", "Distraction", *(f"`{name}`" for name in [*LEADERS, "blind"])], lines)
 
 
 def ranking(rows: pd.DataFrame, distraction: str) -> str:
@@ -49,13 +51,13 @@ def figures() -> dict[Path, str]:
     online = study("7-transfer").groupby("variant")["return_mean"].mean()
     rows = study("11-overview")
     eight = rows[rows["task"].isin(["cheetah-run", "walker-walk", "hopper-hop"])]
-    found = across_cells(eight[eight["method"].isin(["clear-lens", "clear"])], "score", "clear")
+    found = across_cells(eight[eight["method"].isin(LEADERS)], "score", "clear")
     iqm = {name: measures["IQM"].value for name, measures in found.items()}
 
     lead = (
         f"Over {found['clear']['cells']} settings of the cheetah, the walker and the hopper, the "
-        f"interquartile mean score is {iqm['clear-lens']:.0f} for `clear-lens` and "
-        f"{iqm['clear']:.0f} for CLEAR."
+        f"interquartile mean score is {iqm['clear-plus']:.0f} for `clear-plus`, "
+        f"{iqm['clear-lens']:.0f} for `clear-lens` and {iqm['clear']:.0f} for CLEAR."
     )
     points = [
         lead,
