@@ -181,7 +181,8 @@ def _source_run(
 
 
 def _hand_on(source_run: Transfer, agent: OnlineAgent, run: Transfer) -> None:
-    assert run.settings.source
+    source = run.settings.source
+    assert source
     data = source_run.replay()
     config = run.settings.training
     torch.manual_seed(run.seed + 1)
@@ -190,7 +191,7 @@ def _hand_on(source_run: Transfer, agent: OnlineAgent, run: Transfer) -> None:
         fit(
             video_model.to(run.device),
             Windows(data, config.batch, config.window, run.device),
-            Schedule(run.settings.source.updates, agent.rates()["model"]),
+            Schedule(source.updates, agent.rates()["model"], muon=source.muon),
             seed=run.seed,
             checkpoint=run.path / "video.safetensors",
             label=f"{run.method}: video of {run.source}",

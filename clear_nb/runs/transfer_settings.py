@@ -11,9 +11,10 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from .._base.errors import UserError
+from .._base.legacy import added
 from ..methods.base import ModelConfig
 from ..presets import resolve_preset
 from .catalogue import AGENTS
@@ -36,6 +37,7 @@ class SourceConfig:
     episodes: PositiveInt = 40  # that DreamerV2 plays there
     seed: Annotated[int, Field(ge=0, lt=2**31)] | None = 0  # of that run; None is the agent's own
     updates: PositiveInt = 1500  # of the video model
+    muon: PositiveFloat | None = added(None, legacy=None)  # as `training.muon` is offline
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,9 @@ def resolve_transfer_settings(
 def source_settings(settings: TransferSettings) -> dict[str, Any]:
     assert settings.source
     known = keys_of(transfer_sections("dreamerv2"))
-    skipped = ("code_size", "disentangle_weight", "distil_weight", "distil_decisions")
-    known = [key for key in known if key.removeprefix("model.") not in skipped]
+    of_code = ("code_size", "disentangle_weight")
+    of_teacher = ("distil_weight", "distil_decisions", "frame_teacher")
+    known = [key for key in known if key.removeprefix("model.") not in (*of_code, *of_teacher)]
     own = flat({"model": asdict(settings.model), "training": asdict(settings.training)})
     changes = {key: value for key, value in own.items() if key in known}
     return changes | {

@@ -7,7 +7,7 @@ __all__ = ['DreamerConfig', 'Dreamer']
 
 # %% ../../../nbs/diswm/13c_dreamer.ipynb #531ffe08
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from pydantic import PositiveFloat, PositiveInt
@@ -17,6 +17,7 @@ from ._imagination import ActorCritic, ImaginationConfig
 from .base import OnlineAgent
 from ...data.windows import Batch, Spec
 from ...methods.base import Layers
+from ...methods.frame_model import FrameModel
 from ...methods.video_model import VideoModel
 from ...methods.world_model import WorldConfig, WorldModel
 from ...nets.learner import Objective
@@ -101,7 +102,12 @@ class Dreamer(OnlineAgent):
         return type(self) is not Dreamer or self.world.teacher is not None
 
     def video_model(self, source: Spec) -> VideoModel | None:
-        return VideoModel(source, self.config) if self.world.teacher else None
+        if not self.world.teacher:
+            return None
+        beta = self.config.frame_teacher
+        if beta:
+            return FrameModel(source, replace(self.config, disentangle_weight=beta))
+        return VideoModel(source, self.config)
 
     def inherit(self, video_model: VideoModel | None, source_weights: Mapping[str, Tensor]) -> None:
         if video_model and self.world.teacher:
