@@ -156,7 +156,9 @@ website:
           - nbs/appendix/by_hand.ipynb
           - nbs/appendix/seeds_together.ipynb
           - nbs/appendix/blobs.ipynb
+          - nbs/appendix/outlines.ipynb
           - nbs/appendix/muon.ipynb
+          - nbs/appendix/frame_model.ipynb
       - section: Reference
         contents:
           - nbs/reference/results.ipynb

@@ -13,6 +13,7 @@ from typing import Any, ClassVar
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
+from .._base.legacy import added
 from ..data.windows import Batch, Spec
 from .base import ModelConfig
 from .rewards import balanced_kl
@@ -21,6 +22,7 @@ from ..nets.blobs import BlobDecoder, PixelEncoder, halved
 from ..nets.images import ImageEncoder
 from ..nets.layers import Gaussian, gaussian_nll, kl_from_standard
 from ..nets.learner import Objective
+from ..nets.outlines import outlines
 from ..nets.rssm import RSSM
 
 # %% ../../nbs/diswm/11a_video_model.ipynb #3b142929
@@ -32,11 +34,15 @@ class VideoConfig(ModelConfig):
     disentangle_weight: NonNegativeFloat = 0.015  # β, Table D
     free_nats: NonNegativeFloat = 1.0
     blobs: NonNegativeInt = 0  # draw with this many, in place of `networks`
+    steady_statistics: bool = added(False, legacy=False)  # for the blobs' encoder
+    outlines: bool = added(False, legacy=False)  # see these, in place of the frames
 
 
 def _image_encoder(spec: Spec, config: VideoConfig) -> nn.Module:
     shape = (spec.height, spec.width, config.embedding_size)
-    return PixelEncoder(*shape) if config.blobs else ImageEncoder(*shape, config.networks)
+    if config.blobs:
+        return PixelEncoder(*shape, steady=config.steady_statistics)
+    return ImageEncoder(*shape, config.networks)
 
 
 class CodeEncoder(nn.Module):
@@ -75,6 +81,16 @@ class VideoModel(SingleLatent):
 
     def in_patches(self, frames: Tensor) -> bool:
         return False  # its decoder draws whole pictures
+
+    def view(self, frames: Tensor) -> Tensor:
+        """What it sees of uint8 frames."""
+        return outlines(frames) if self.config.outlines else frames
+
+    def inputs(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        return super().inputs(self.view(frames))
+
+    def step(self, memory: Tensor | None, action: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
+        return super().step(memory, action, self.view(frame))
 
     def sense(self, pixels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """What the RSSM is shown in training, and the terms that this incurs."""

@@ -66,13 +66,21 @@ class BlobDecoder(nn.Module):
 class PixelEncoder(nn.Module):
     """(..., H, W, channels) pixels -> (..., size) embeddings."""
 
-    def __init__(self, height: int, width: int, size: int, channels: int = 3) -> None:
+    def __init__(
+        self, height: int, width: int, size: int, channels: int = 3, steady: bool = False
+    ) -> None:
         super().__init__()
         inputs = channels * (height // 2) * (width // 2)
-        self.standardise = nn.BatchNorm1d(inputs, eps=0.003, momentum=0.02, affine=False)
+        self.steady = steady
+        momentum = None if steady else 0.02  # None averages all the batches so far
+        self.standardise = nn.BatchNorm1d(inputs, eps=0.003, momentum=momentum, affine=False)
         self.net = mlp(inputs, 128, 128, size, activation=nn.ReLU).append(nn.LayerNorm(size))
 
     def forward(self, pixels: Tensor) -> Tensor:
         numbers = halved(pixels).movedim(-1, -3).reshape(-1, self.standardise.num_features)
-        embeddings: Tensor = self.net(self.standardise(numbers))
+        norm = self.standardise
+        standard = norm(numbers)  # in training, this also updates the stored statistics
+        if self.steady and self.training:
+            standard = F.batch_norm(numbers, norm.running_mean, norm.running_var, eps=norm.eps)
+        embeddings: Tensor = self.net(standard)
         return embeddings.view(*pixels.shape[:-3], -1)
