@@ -16,7 +16,7 @@ def outlines(frames: Tensor) -> Tensor:
     right = torch.cat([planes[..., 1:], planes[..., -1:]], -1)
     below = torch.cat([planes[..., 1:, :], planes[..., -1:, :]], -2)
     diagonal = torch.cat([below[..., 1:], below[..., -1:]], -1)
-    distances = [(other - planes).square().sum(-3) for other in (right, below, diagonal)]
+    distances = [other.sub_(planes).square_().sum(-3) for other in (right, below, diagonal)]
     squared = torch.stack(distances, -3)
-    edges = squared / (squared + 0.1**2)
-    return (255 * 0.35 * edges).to(torch.uint8).movedim(-3, -1)
+    edges = squared.div_(squared + 0.1**2)
+    return edges.mul_(255 * 0.35).to(torch.uint8).movedim(-3, -1)

@@ -20,6 +20,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 from .._base.arrays import Array
 from .._base.checkpoints import Checkpoint
 from .._base.errors import UserError
+from .._base.legacy import added
 from .._base.progress import progress
 from .._base.seeds import episode_seed
 from ..agents.online.base import OnlineAgent, OnlinePolicy
@@ -49,6 +50,7 @@ class OnlineConfig:
     shift_colours: bool = True
     test_every: PositiveInt = 20  # episodes
     test_episodes: PositiveInt = 3
+    cool_down: NonNegativeInt = added(0, legacy=0)  # the last episodes, in which the rates fall
 
     def __post_init__(self) -> None:
         if self.steps % self.hold or self.steps // self.hold < max(3, self.window - 1):
@@ -60,6 +62,9 @@ class OnlineConfig:
         if episodes < self.random_episodes:
             return 0
         return self.first_updates if episodes == self.random_episodes else self.updates
+
+    def rate_share(self, episode: int) -> float:
+        return min(1, (self.episodes - episode) / (self.cool_down + 1))
 
     def colours(self, episode: int) -> str:
         return "colors-b" if self.shift_colours and 2 * episode >= self.episodes else "colors"
@@ -131,15 +136,21 @@ def returns_of(agent: OnlineAgent, env: OnlineEnv, colours: str, seed: int, coun
     return np.array([np.asarray(episode.rewards).sum() for episode in episodes])
 
 # %% ../../nbs/diswm/13d_online.ipynb #add60e9e
-def _steady_update(agent: OnlineAgent) -> Update:
+def _steady_update(agent: OnlineAgent, share: Callable[[], float] = lambda: 1.0) -> Update:
+    """Each step is taken at `share()` of the agent's own rates."""
+
+    def keep_at(rate: float) -> Callable[..., None]:
+        return lambda optimiser, *_: optimiser.param_groups[0].update(lr=share() * rate)
+
     update = Update(agent, Schedule())
     matrix_rate = agent.matrix_rate()
     for name, rate in agent.rates().items():
         adam = update.optimisers[name]
         group = update.groups[name]
-        adam.register_step_pre_hook(lambda one, *_, rate=rate: one.param_groups[0].update(lr=rate))
+        adam.register_step_pre_hook(keep_at(rate))
         if matrix_rate and any(parameter.ndim == 2 for parameter in group):
             muon: Any = Muon(group, matrix_rate)
+            muon.register_step_pre_hook(keep_at(matrix_rate))
             adam.register_step_pre_hook(lambda *_, muon=muon: muon.step())
             update.optimisers[f"{name} matrices"] = muon  # for the checkpoint
     return update
@@ -150,7 +161,7 @@ def train_online(
 ) -> None:
     """Train `agent` online, resuming from `checkpoint`, which also keeps the curves."""
     config = env.config
-    step = _steady_update(agent)
+    step = _steady_update(agent, lambda: config.rate_share(state["episode"]))
     saver = Checkpoint(checkpoint, agent, step.optimisers)
     state = saver.resume({"episode": 0, "update": 0, "seconds": 0.0, "curves": [], "tests": []})
 

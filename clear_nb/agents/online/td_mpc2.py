@@ -15,6 +15,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from ..._base.legacy import added
 from .base import OnlineAgent
 from .planner import PlanConfig, plan
 from ...data.replay import Replay
@@ -31,6 +32,7 @@ from ...nets.blobs import PixelEncoder
 from ...nets.critics import follow
 from ...nets.layers import Gaussian
 from ...nets.learner import Objective
+from ...nets.outlines import outlines
 from ...nets.two_hot import Spread, TwoHotHead
 
 # %% ../../../nbs/baselines/22_td_mpc2.ipynb #a4167d3d
@@ -50,6 +52,7 @@ class TdMpcConfig(PlanConfig, StackConfig):
 
     embedding_size: Annotated[int, Field(gt=0, multiple_of=8)] = 512
     plain_encoder: bool = False  # the online world models' encoder, in place of `networks`
+    outlines: bool = added(False, legacy=False)  # see these, in place of the frames
     width: PositiveInt = 512
     critics: Annotated[int, Field(ge=2)] = 5
     bins: PositiveInt = 101
@@ -164,6 +167,12 @@ class TdMpc(FrameStack, OnlineAgent):
     def matrix_rate(self) -> float | None:
         return self.config.matrix_rate
 
+    def view(self, frames: Tensor) -> Tensor:
+        return outlines(frames) if self.config.outlines else frames
+
+    def step(self, memory: Any, action: Tensor, frame: Tensor) -> tuple[Tensor, Any]:
+        return super().step(memory, action, self.view(frame))
+
     def embed(self, pixels: Tensor) -> Tensor:
         return simplex_groups(self.encoder(pixels))
 
@@ -173,7 +182,7 @@ class TdMpc(FrameStack, OnlineAgent):
         episodes, first = replay.pick(batch, span=horizon)
         times = first + torch.arange(-2, horizon + 1)
         frames = replay.take("frames", episodes, times.clamp(min=0))
-        stacks = stack_along(frames)[:, 2:]
+        stacks = stack_along(self.view(frames))[:, 2:]
         between = (replay.take(name, episodes, times[:, 2:-1]) for name in ("actions", "rewards"))
         return Batch(stacks, *between)
 
@@ -217,7 +226,7 @@ class TdMpc(FrameStack, OnlineAgent):
     def act(self, memory: Any, action: Tensor, frame: Tensor, explore: bool) -> tuple[Tensor, Any]:
         """It remembers its last frames, and for each episode its last plan."""
         stack, means = memory or (None, [None] * len(frame))
-        stack = push(stack, frame)
+        stack = push(stack, self.view(frame))
         latents = self.embed(centred(stack))
         found = [
             plan(self.model, latent, mean, self.config, self.config.discount, explore)
