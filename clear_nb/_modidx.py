@@ -533,6 +533,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                           'clear_nb/agents/online/td_mpc2.py'),
                                                 'clear_nb.agents.online.td_mpc2.TdMpc.__init__': ( 'baselines/td_mpc2.html#tdmpc.__init__',
                                                                                                    'clear_nb/agents/online/td_mpc2.py'),
+                                                'clear_nb.agents.online.td_mpc2.TdMpc._encode': ( 'baselines/td_mpc2.html#tdmpc._encode',
+                                                                                                  'clear_nb/agents/online/td_mpc2.py'),
                                                 'clear_nb.agents.online.td_mpc2.TdMpc._latents': ( 'baselines/td_mpc2.html#tdmpc._latents',
                                                                                                    'clear_nb/agents/online/td_mpc2.py'),
                                                 'clear_nb.agents.online.td_mpc2.TdMpc.act': ( 'baselines/td_mpc2.html#tdmpc.act',

@@ -9,6 +9,7 @@ import torch
 import clear_nb
 from clear_nb._base import checkpoints
 from clear_nb._base.checkpoints import load_tree
+from clear_nb.agents.online.base import OnlinePolicy
 from clear_nb.data.replay import Replay
 from clear_nb.data.windows import Spec
 from clear_nb.methods.base import Method
@@ -47,9 +48,7 @@ def same(first, second):
     return all(torch.equal(first[name], second[name]) for name in first)
 
 
-@pytest.mark.parametrize("method", AGENTS)
-def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
-    whole = transfer(method, "whole")
+def stop_after_two_episodes(train, monkeypatch):
     monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_SAVES", 0)
     recall = Replay.recall
 
@@ -60,7 +59,13 @@ def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Replay, "recall", stop)
-        transfer(method)
+        train()
+
+
+@pytest.mark.parametrize("method", AGENTS)
+def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
+    whole = transfer(method, "whole")
+    stop_after_two_episodes(lambda: transfer(method), monkeypatch)
     with pytest.raises(clear_nb.UserError, match="unfinished"):
         clear_nb.load_transfer(whole.path.with_name("run")).policy()
     resumed = transfer(method)
@@ -71,9 +76,10 @@ def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
     assert whole.policy().act(seen[0]).shape == (1,)
 
 
+@pytest.mark.parametrize("outlines", [False, True])
 @pytest.mark.parametrize("method", ["diswm", "apv", "dreamerv3", "contextwm"])
-def test_acting_sees_the_states_that_training_does(method, transfer):
-    run = transfer(method)
+def test_acting_sees_the_states_that_training_does(method, outlines, transfer):
+    run = transfer(method, settings={"model.outlines": outlines})
     episode = run.replay()[0]
     frames, actions = (torch.tensor(x[None]) for x in (episode.frames, episode.actions))
     torch.testing.assert_close(
@@ -81,9 +87,42 @@ def test_acting_sees_the_states_that_training_does(method, transfer):
     )
 
 
-def test_the_teacher_is_the_video_models_encoder_to_the_end(transfer):
-    run = transfer()
+@pytest.mark.parametrize("method", ["dreamerv2", "td-mpc2"])
+def test_an_agent_on_outlines_learns_and_acts_alike_in_a_negative(method, tmp_path):
+    """Black for white changes every colour, and no edge."""
+    frames = 255 * np.random.default_rng(0).integers(2, size=(6, 16, 16, 3), dtype=np.uint8)
+
+    def outcome(frames, outlines):
+        torch.manual_seed(0)
+        settings = resolve_transfer_settings(method, "tiny", {"model.outlines": outlines})
+        agent = AGENTS[method].kind(Spec(16, 16, [-1], [1]), settings.model)
+        folder = tmp_path / f"{frames.sum()}-{outlines}"
+        folder.mkdir()
+        replay = Replay(folder)
+        replay.add(clear_nb.Episode(frames, np.ones((5, 1)), np.ones(5)))
+        replay.recall(1)
+        loss = next(agent.objectives(agent.sample_batch(replay, 2, 3), 0)).total()
+        return loss.item(), OnlinePolicy(agent).act(frames[0]).item()
+
+    assert outcome(frames, True) == outcome(255 - frames, True)
+    assert outcome(frames, False) != outcome(255 - frames, False)
+
+
+def test_the_rates_fall_in_the_last_episodes_and_a_stopped_run_keeps_to_them(transfer, monkeypatch):
+    settings = {"training.cool_down": 3}
+    whole = transfer("dreamerv2", "whole", settings=settings)
+    assert [whole.settings.training.rate_share(n) for n in range(4)] == [1, 0.75, 0.5, 0.25]
+    assert not same(whole.agent.state_dict(), transfer("dreamerv2", "steady").agent.state_dict())
+    stop_after_two_episodes(lambda: transfer("dreamerv2", settings=settings), monkeypatch)
+    resumed = transfer("dreamerv2", settings=settings)
+    assert same(whole.agent.state_dict(), resumed.agent.state_dict())
+
+
+@pytest.mark.parametrize("beta", [None, 4])
+def test_the_teacher_is_the_video_models_encoder_to_the_end(beta, transfer):
+    run = transfer(settings={"model.frame_teacher": beta})
     video = load_tree(run.path / "video.safetensors")["weights"]
+    assert any(name.startswith("rssm.") for name in video) == (beta is None)
     encoder = {k.removeprefix("encoder."): v for k, v in video.items() if k.startswith("encoder.")}
     assert same(run.agent.world.teacher.state_dict(), encoder)
     assert not same(run.agent.world.encoder.state_dict(), encoder)

@@ -173,6 +173,9 @@ class TdMpc(FrameStack, OnlineAgent):
     def step(self, memory: Any, action: Tensor, frame: Tensor) -> tuple[Tensor, Any]:
         return super().step(memory, action, self.view(frame))
 
+    def _encode(self, frames: Tensor, reach: int) -> Tensor:
+        return super()._encode(self.view(frames), reach)
+
     def embed(self, pixels: Tensor) -> Tensor:
         return simplex_groups(self.encoder(pixels))
 
