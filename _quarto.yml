@@ -136,6 +136,7 @@ website:
           - nbs/baselines/21_dreamerv3.ipynb
           - nbs/baselines/21b_planner.ipynb
           - nbs/baselines/22_td_mpc2.ipynb
+          - nbs/baselines/22b_td_mpc2_state.ipynb
           - nbs/baselines/23_contextwm.ipynb
       - {text: "14. Transfer results", href: nbs/diswm/14_results.ipynb}
       - section: How-to

@@ -24,6 +24,7 @@ from ..agents.online.dreamerv3 import DreamerV3
 from ..agents.online.finetuning import Apv, FineTuned
 from ..agents.online.pixel_sac import Curl, Ted
 from ..agents.online.td_mpc2 import TdMpc
+from ..agents.online.td_mpc2_state import StateTdMpc
 from ..agents.online.true_state import StateDreamer
 from ..data.transitions import TransitionConfig
 from ..methods.acro import Acro
@@ -126,6 +127,7 @@ AGENTS = Registry(
         "td-mpc2": AgentEntry(TdMpc, {}, uses_source=False),
         "contextwm": AgentEntry(ContextWM, _NO_CODE, uses_source=True),
         "dreamerv2-state": AgentEntry(StateDreamer, _NO_CODE, uses_source=False),
+        "td-mpc2-state": AgentEntry(StateTdMpc, {}, uses_source=False),
     },
 )
 

@@ -20,14 +20,7 @@ from .base import OnlineAgent
 from .planner import PlanConfig, plan
 from ...data.replay import Replay
 from ...data.windows import Batch, Spec
-from clear_nb.methods.stacks import (
-    FrameStack,
-    StackConfig,
-    centred,
-    push,
-    random_shift,
-    stack_along,
-)
+from ...methods.stacks import FrameStack, StackConfig, centred, random_shift, stack_along
 from ...nets.blobs import PixelEncoder
 from ...nets.critics import follow
 from ...nets.layers import Gaussian
@@ -229,8 +222,7 @@ class TdMpc(FrameStack, OnlineAgent):
     def act(self, memory: Any, action: Tensor, frame: Tensor, explore: bool) -> tuple[Tensor, Any]:
         """It remembers its last frames, and for each episode its last plan."""
         stack, means = memory or (None, [None] * len(frame))
-        stack = push(stack, self.view(frame))
-        latents = self.embed(centred(stack))
+        latents, stack = self.step(stack, action, frame)
         found = [
             plan(self.model, latent, mean, self.config, self.config.discount, explore)
             for latent, mean in zip(latents, means, strict=True)
