@@ -138,7 +138,10 @@ website:
           - nbs/baselines/22_td_mpc2.ipynb
           - nbs/baselines/22b_td_mpc2_state.ipynb
           - nbs/baselines/23_contextwm.ipynb
-      - {text: "14. Transfer results", href: nbs/diswm/14_results.ipynb}
+      - section: "14. Transfer results"
+        contents:
+          - nbs/diswm/14_results.ipynb
+          - nbs/diswm/14b_fair_test.ipynb
       - section: How-to
         contents:
           - nbs/howto/own_data.ipynb
