@@ -48,7 +48,10 @@ def ranking(rows: pd.DataFrame, distraction: str) -> str:
 
 def figures() -> dict[Path, str]:
     """For each page, the text between its markers."""
-    online = study("7-transfer").groupby("variant")["return_mean"].mean()
+    online = study("7-transfer").groupby("variant")["return_mean"]
+    diswm = online.get_group("diswm")
+    dreamer = online.get_group("dreamerv2")
+    balancing = study("17-balancing").groupby("variant")["return_mean"].mean()
     rows = study("11-overview")
     eight = rows[rows["task"].isin(["cheetah-run", "walker-walk", "hopper-hop"])]
     found = across_cells(eight[eight["method"].isin(LEADERS)], "score", "clear")
@@ -63,8 +66,11 @@ def figures() -> dict[Path, str]:
         lead,
         f"The cheetah under video: {ranking(rows, 'multi-video')}.",
         f"The clean cheetah, mostly with one seed: {ranking(rows, 'clean')}.",
-        f"Online, from finger-spin to cartpole-swingup, DisWM returns {online['diswm']:.0f}. "
-        f"DreamerV2, which never sees the source task, returns {online['dreamerv2']:.0f}.",
+        f"Online, from finger-spin to cartpole-swingup, DisWM's seeds return {diswm.min():.0f} to "
+        f"{diswm.max():.0f}. Those of DreamerV2, which never sees the source task, return "
+        f"{dreamer.min():.0f} to {dreamer.max():.0f}. With our outlines and a larger model, DisWM "
+        f"averages {balancing['diswm-outlines']:.0f} and DreamerV2 "
+        f"{balancing['dreamerv2-outlines']:.0f}.",
     ]
     bullets = "\n".join(f"- {point}" for point in points)
     return {README: f"\n{settings_table(rows)}\n\n{bullets}\n\n", HOME: f"\n{lead}\n\n"}
