@@ -91,10 +91,10 @@ def finger_factors() -> "pd.DataFrame":
     import numpy as np
     import pandas as pd
 
-    from clear_nb.worlds.tasks import Simulator
+    from clear_nb.worlds.suites import open_simulator
 
     columns = course_videos("finger-spin").columns
-    scene = Simulator("finger-spin").physics.model
+    scene = open_simulator("finger-spin").physics.model
     worn = [scene.id2name(index, "material") for index in np.setdiff1d(scene.geom_matid, -1)]
     colours = [f"{material} {channel}" for material in worn for channel in ("red", "green", "blue")]
     factors = pd.DataFrame(columns["distractors"], columns=colours)
