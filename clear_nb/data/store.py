@@ -8,14 +8,13 @@ __all__ = ['map_column', 'Dataset', 'write_dataset']
 # %% ../../nbs/course/02c_store.ipynb #9a4cb7a4
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import Any, overload
 
 import numpy as np
 
 from .._base.arrays import Array
 from .._base.errors import UserError
 from .._base.files import PathLike, claim, read_manifest
-from .._base.moved import moved_names
 from .episodes import Episode
 from .writer import VERSION, Writer, check_column, episode_hash, read_index
 from ..worlds.distractions import without_distractor
@@ -116,7 +115,3 @@ def write_dataset(episodes: Iterable[Episode], path: PathLike) -> Dataset:
     with claim(Path(path), "dataset", VERSION, {"source": "write_dataset"}):
         Writer(Path(path)).write(episodes)
     return Dataset(path)
-
-
-if not TYPE_CHECKING:
-    __getattr__ = moved_names(load_dataset="clear_nb.data.loading")
