@@ -615,7 +615,6 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                   'clear_nb/agents/policy.py'),
                                         'clear_nb.agents.policy.Policy.reset': ( 'course/policy.html#policy.reset',
                                                                                  'clear_nb/agents/policy.py')},
-            'clear_nb.agents.td3bc': {},
             'clear_nb.cli': { 'clear_nb.cli._before_any_command': ('plumbing/cli.html#_before_any_command', 'clear_nb/cli.py'),
                               'clear_nb.cli._bench': ('plumbing/cli.html#_bench', 'clear_nb/cli.py'),
                               'clear_nb.cli._collect': ('plumbing/cli.html#_collect', 'clear_nb/cli.py'),

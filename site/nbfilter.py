@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Quarto's notebook filter: drop nbdev's directives, fold solutions and anchor equations."""
+"""Quarto's notebook filter: drop nbdev's directives, fold solutions, and respell links."""
 
 import json
 import re
@@ -7,13 +7,14 @@ import sys
 from html import escape
 from itertools import groupby
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 Cell = dict[str, Any]
 DIRECTIVE = re.compile(r"#\|\s*\w+( [\w. ]+)?\s*$")  # Quarto's own options have a colon
 ALTERNATIVE = re.compile(r'#\| fig-alt: "(.*)"')
 EQUATION = re.compile(r"\$\$.*?\$\$", re.DOTALL)
 LINK = re.compile(r'\[([^\]]*)\]\(([^)\s]*\.ipynb|)#([^)\s]+)(?: "([^"]*)")?\)')
+PLUMBING = re.compile(r'\]\(([^)\s]*plumbing/[^)\s]*)\.ipynb(?:#([^)\s]+))?(?: "([^"]*)")?\)')
 PICTURE = re.compile(r"^!\[(.+)\]\(\S+\)$", re.MULTILINE)
 SOLUTION = re.compile(r"\*\*Solution\.\*\*\s*")
 
@@ -40,13 +41,25 @@ def site_link(link: re.Match[str]) -> str:
     return f"[{text}]({page}#{anchor})"
 
 
+def code_link(link: re.Match[str]) -> str:
+    """A plumbing notebook is on the site as plain text, which `plumbing.py` writes.
+
+    The browser scrolls to the link's title, such as "def train", or else to its heading.
+    """
+    notebook, heading, title = link.groups()
+    words = title or (heading and "# " + unquote(heading).replace("-", " "))
+    place = f"#:~:text={quote(words).replace('-', '%2D')}" if words else ""
+    return f"]({notebook}.txt{place})"
+
+
 def visible(cell: Cell) -> bool:
     """Strip the cell's directives, and say whether anything is left to show."""
     lines = "".join(cell["source"]).splitlines(True)
     if cell["cell_type"] == "code":
         cell["source"] = [line for line in lines if not DIRECTIVE.match(line)]
     else:
-        text = LINK.sub(site_link, SOLUTION.sub("", "".join(lines)))
+        text = SOLUTION.sub("", "".join(lines))
+        text = LINK.sub(site_link, PLUMBING.sub(code_link, text))
         text = PICTURE.sub(r'\g<0>{fig-alt="\1"}', text)  # Quarto makes the text a caption only
         cell["source"] = EQUATION.sub(anchored, text).splitlines(True)
     return bool(cell["source"]) and "#| hide\n" not in lines

@@ -1,5 +1,6 @@
 """What the book says of itself must be true. `make site-check` tests the rendered pages."""
 
+import importlib
 import json
 import re
 import runpy
@@ -9,6 +10,7 @@ from urllib.parse import unquote
 
 import pandas as pd
 
+import clear_nb
 from clear_nb.exercises._problems import PROBLEMS
 from clear_nb.studies.file import read_study
 from clear_nb.studies.results import unfinished
@@ -19,9 +21,11 @@ NOTEBOOKS = [path for path in ROOT.glob("nbs/**/*.ipynb") if path.parent.name[0]
 NAMES = sorted(path.relative_to(ROOT).as_posix() for path in NOTEBOOKS)
 
 
-def test_the_sidebar_names_every_notebook_once():
+def test_the_sidebar_names_every_page_once():
+    pages = [name for name in NAMES if not name.startswith("nbs/plumbing/")]
     sidebar = (ROOT / "_quarto.yml").read_text("utf-8").split("sidebar:")[1]
-    assert sorted(re.findall(r"nbs/\S+\.ipynb", sidebar)) == NAMES
+    assert sorted(re.findall(r"nbs/\S+\.ipynb", sidebar)) == pages
+    assert len(pages) <= 125
 
 
 def test_each_chapter_opens_with_its_measured_time():
@@ -36,7 +40,7 @@ def test_each_chapter_opens_with_its_measured_time():
 
 def test_the_readme_links_to_files_that_exist():
     targets = re.findall(r"\]\(([^)#]+)", (ROOT / "README.md").read_text("utf-8"))
-    assert targets and [one for one in targets if not (ROOT / one).exists()] == []
+    assert targets and [name for name in targets if not (ROOT / name).exists()] == []
 
 
 def test_no_page_would_show_a_stale_or_missing_row():
@@ -81,6 +85,35 @@ def prose(path):
     return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
 
 
+def test_links_lead_to_notebooks_that_exist():
+    for path in NOTEBOOKS:
+        for page in re.findall(r"\]\(([^)\s]+\.ipynb)", prose(path)):
+            assert (path.parent / page).exists(), f"{path} links to {page}"
+
+
+def names_that_users_are_shown():
+    """Each as `module:name`. A cell whose code the site leaves out shows nothing."""
+    pages = [*ROOT.glob("nbs/howto/*.ipynb")]
+    pages += [ROOT / "nbs/reference/api.ipynb", ROOT / "nbs/reference/cli.ipynb"]
+    cells = ["".join(c["source"]) for page in pages for c in json.loads(page.read_bytes())["cells"]]
+    text = "\n".join(cell for cell in cells if not re.search(r"#\| (hide|echo: false)", cell))
+    text += (ROOT / "README.md").read_text("utf-8")
+    for module, names in re.findall(r"from (clear_nb\S*) import (\([^)]*|.*)", text):
+        yield from (f"{module}:{name}" for name in re.findall(r"\w+", names.split("#")[0]))
+    yield from (f"clear_nb:{name}" for name in re.findall(r"clear_nb\.(\w+)\b(?!\.| import)", text))
+
+
+def test_the_api_reference_lists_what_users_are_shown_and_no_more():
+    listed = set()
+    for section in prose(ROOT / "nbs/reference/names.ipynb").split("\n# ")[1:]:
+        listed |= {f"{section.split()[0]}:{name}" for name in re.findall(r"\n## (.+)", section)}
+    shown = set(names_that_users_are_shown())
+    assert {"clear_nb:train", "clear_nb.testing:check_method"} <= shown
+    assert listed == shown | {f"clear_nb:{name}" for name in clear_nb.__all__}
+    for module, name in (entry.split(":") for entry in listed):
+        assert hasattr(importlib.import_module(module), name), f"{module} has no {name}"
+
+
 def test_links_name_headings_as_jupyterlab_spells_them():
     """Lab keeps a heading's case and punctuation. The site's filter respells the links."""
     texts = {path: prose(path) for path in NOTEBOOKS}
@@ -89,7 +122,7 @@ def test_links_name_headings_as_jupyterlab_spells_them():
         for page, heading in re.findall(r"\]\(([^)\s]*\.ipynb|)#([^)\s]+)", text):
             target = texts[(path.parent / page).resolve() if page else path]
             headings = re.findall(r"^#+ (.+)", target.replace("`", ""), re.MULTILINE)
-            assert unquote(heading) in [one.replace(" ", "-") for one in headings], path
+            assert unquote(heading) in [words.replace(" ", "-") for words in headings], path
             links += 1
     assert links > 300
 

@@ -26,7 +26,7 @@ LAYERS = [
     "reports",
     "workflows",
     "_bench",
-    "cli course testing _doctor _modidx __init__ experiments",
+    "cli course testing _doctor _modidx __init__",
 ]
 RANK = {name: rank for rank, layer in enumerate(LAYERS) for name in layer.split()}
 ROOT = Path(clear_nb.__file__).parent
@@ -125,6 +125,6 @@ def test_the_plumbing_mirrors_the_package():
     assert len(pages) > 50
     for page in pages:
         module = re.search(r"default_exp ([\w.]+)", page.read_text("utf-8"))[1]
-        if page.parent.name != "released" and module != "__init__":
+        if module != "__init__":
             place = page.relative_to(plumbing).with_suffix("").parts
             assert place == tuple(part.lstrip("_") for part in module.split("."))

@@ -1,46 +1,55 @@
-"""Write nbs/reference/names.ipynb from the exported code. It reads the code and imports nothing."""
+"""Write nbs/reference/names.ipynb: the names that the pages for users show, as the code has them.
+
+It reads the code and imports nothing.
+"""
 
 import ast
 import json
 import re
+from collections import defaultdict
 from collections.abc import Iterator
+from importlib.util import resolve_name
 from pathlib import Path
 from urllib.parse import quote
 
 PAGE = Path("nbs/reference/names.ipynb")
 OPENING = """# API reference
 
-> Every public name, with a link to the page that builds it.
+> Every name that keeps working in later releases, with a link to its code.
 
-This page is generated from the code by `make export`. What is listed here keeps working in later \
-releases. Anything that is not listed is internal, and may change. \
-Most work needs only the first section, which [the Python interface](api.ipynb) shows in use. \
-The import paths of earlier releases, such as `clear_nb.experiments.results`, still work."""
-
-# The modules whose names are promised. The others serve the package's own layers.
-PUBLIC = """
-    agents.offline.base agents.offline.td3bc agents.online.base agents.policy cli course
-    data.transitions data.windows evaluation.probes evaluation.rollouts evaluation.statistics
-    exercises.checker
-    information.elbo information.exopomdp information.joint information.outcomes
-    information.regulariser information.superfluous methods.base methods.clear
-    methods.single_latent methods.two_latents nets.images nets.layers nets.learner nets.rssm plots
-    reports.run runs.run runs.settings runs.train testing training.loop training.update
-    worlds.camera worlds.distractions worlds.environment worlds.suites worlds.tasks
-""".split()
+These are the names that `import clear_nb` offers, and those that the README, the how-tos and the \
+pages on [Python](api.ipynb) and [the command line](cli.ipynb) show. What those pages do with a \
+result, such as `run.policy().act(frame)`, keeps working too. Everything else is internal and may \
+change, even if a chapter builds it. Most work needs only the first section."""
 
 
-def notebook_of(source: str) -> dict[str, str]:
-    """For each cell of a module's notebook, a link to the section that it is in."""
-    [name] = re.findall(r"File to edit: \S*?nbs/(\S+)\.\"?\n", source)
-    cells, links, anchor = json.loads(Path("nbs", name).read_bytes())["cells"], {}, ""
-    title = cells[0]["source"][0].removeprefix("# ").strip()
-    for cell in cells:
+def cells_of(notebook: Path) -> list[dict[str, str]]:
+    cells = json.loads(notebook.read_bytes())["cells"]
+    return [cell | {"source": "".join(cell["source"])} for cell in cells]
+
+
+def shown_to_users() -> str:
+    """The prose and the visible code of the pages that make the promise."""
+    pages = [*Path("nbs/howto").glob("*.ipynb"), *map(PAGE.with_stem, ["api", "cli"])]
+    sources = [cell["source"] for page in pages for cell in cells_of(page)]
+    visible = [source for source in sources if not re.search(r"#\| (hide|echo: false)", source)]
+    return "\n".join([Path("README.md").read_text("utf-8"), *visible])
+
+
+SHOWN = shown_to_users()
+SHOWN_MEMBERS = {"__call__", "forward", *re.findall(r"(?:\.|`|def )([a-z]\w*)", SHOWN)}
+
+
+def link_to(notebook: Path, cell_id: str, node: ast.stmt) -> str:
+    """A link to the section that holds a cell. On the site, its title finds the very line."""
+    cells, anchor = cells_of(notebook), ""
+    for cell in cells[: [cell["id"] for cell in cells].index(cell_id)]:
         if cell["cell_type"] == "markdown":
-            for heading in re.findall(r"^##+ (.+)", "".join(cell["source"]), re.MULTILINE):
+            for heading in re.findall(r"^##+ (.+)", cell["source"], re.MULTILINE):
                 anchor = "#" + quote(heading.replace("`", "").replace(" ", "-"))  # as JupyterLab
-        links[cell["id"]] = f"[{title}](../{name}{anchor})"
-    return links
+    title = cells[0]["source"].splitlines()[0].removeprefix("# ")
+    line = re.search(r"(?m)^(def |class )?\w+", ast.unparse(node))[0]
+    return f'[{title}](../{notebook.relative_to("nbs").as_posix()}{anchor} "{line}")'
 
 
 def call(name: str, function: ast.FunctionDef) -> str:
@@ -58,10 +67,15 @@ def said(node: ast.FunctionDef | ast.ClassDef) -> str:
 
 def members(kind: ast.ClassDef) -> Iterator[str]:
     for node in kind.body:
-        if isinstance(node, ast.FunctionDef) and (node.name == "__call__" or node.name[0] != "_"):
-            is_property = any("property" in ast.unparse(one) for one in node.decorator_list)
+        if isinstance(node, ast.FunctionDef) and node.name in SHOWN_MEMBERS:
+            is_property = any("property" in ast.unparse(mark) for mark in node.decorator_list)
             shown = node.name if is_property else call(node.name, node)
             yield f"- `.{shown}` {said(node)}".rstrip()
+
+
+def defined_by(node: ast.stmt) -> list[str]:
+    targets = ast.walk(ast.Tuple(node.targets)) if isinstance(node, ast.Assign) else [node]
+    return [getattr(target, "name", getattr(target, "id", "")) for target in targets]
 
 
 def entry(name: str, node: ast.stmt, link: str) -> str:
@@ -70,47 +84,48 @@ def entry(name: str, node: ast.stmt, link: str) -> str:
         head, words = call(name, node), said(node)
     elif isinstance(node, ast.ClassDef):
         words, lines = said(node), list(members(node))
-        fields = [one for one in node.body if isinstance(one, ast.AnnAssign)]
+        fields = [part for part in node.body if isinstance(part, ast.AnnAssign)]
         bases = [ast.unparse(base) for base in node.bases]
-        if made := next((one for one in node.body if getattr(one, "name", "") == "__init__"), None):
+        if made := next((part for part in node.body if "__init__" in defined_by(part)), None):
             head = call(name, made)
         elif node.decorator_list or "NamedTuple" in bases:
             texts = [
                 re.sub(r"^(\w+): .*?(?: (=) (.*))?$", r"\1\2\3", ast.unparse(f)) for f in fields
             ]
-            texts = ["..."] * bool(bases and node.decorator_list) + texts  # inherited fields
+            if bases and node.decorator_list:
+                texts.insert(0, "...")  # inherited fields
             head = f"{name}({', '.join(text for text in texts if text[0] != '_')})"
             head = head.replace("field(default_factory=dict)", "{}")
             head = re.sub(r"added\((.*?), legacy=.*?\)", r"\1", head)
         if bases and bases != ["NamedTuple"]:
             words += f" Extends `{'` and `'.join(bases)}`."
-    about = f"{words} Built in {link}.".strip()
+    about = f"{words} Its code is in {link}.".strip()
     return "\n".join([f"## {name}", "", f"`{head}`", "", about, "", *lines]).strip()
 
 
-def entries(path: Path) -> dict[str, str]:
-    source = path.read_text("utf-8")
-    links, found = notebook_of(source), {}
-    for cell, code in re.findall(r"\.ipynb #(\S+)\n(.*?)(?=\n# %%|\Z)", source, re.DOTALL):
+def describe(module: str, name: str) -> str:
+    source = Path(*module.split(".")).with_suffix(".py").read_text("utf-8")
+    cells = re.findall(r"(nbs/\S+\.ipynb) #(\S+)\n(.*?)(?=\n# %%|\Z)", source, re.DOTALL)
+    for notebook, cell_id, code in cells:
         for node in ast.parse(code).body:
-            targets = ast.walk(ast.Tuple(node.targets)) if isinstance(node, ast.Assign) else [node]
-            for name in (getattr(one, "name", getattr(one, "id", "_")) for one in targets):
-                if name[0] != "_":
-                    found[name] = entry(name, node, links[cell])
-    return found
+            if name in defined_by(node):
+                return entry(name, node, link_to(Path(notebook), cell_id, node))
+            if isinstance(node, ast.ImportFrom) and name in [alias.name for alias in node.names]:
+                home = resolve_name("." * node.level + node.module, module.rpartition(".")[0])
+                return describe(home, name)
+    raise SystemExit(f"Users are shown {module}.{name}, which does not exist.")
 
 
 def sections() -> Iterator[tuple[str, list[str]]]:
-    package = Path("clear_nb")
-    front = (package / "__init__.py").read_text("utf-8")
+    front = Path("clear_nb/__init__.py").read_text("utf-8")
     homes = ast.literal_eval(re.findall(r"_HOMES = (\{.*?\})", front, re.DOTALL)[0])
-    found = {home: entries(package / f"{home.replace('.', '/')}.py") for home in homes.values()}
-    yield "clear_nb", [found[homes[name]][name] for name in sorted(homes, key=str.lower)]
-    for home in PUBLIC:
-        listed = entries(package / f"{home.replace('.', '/')}.py")
-        rest = [text for name, text in listed.items() if homes.get(name) != home]
-        if rest:
-            yield f"clear_nb.{home}", rest
+    names = sorted(homes, key=str.lower)
+    yield "clear_nb", [describe(f"clear_nb.{homes[name]}", name) for name in names]
+    imported = defaultdict(set)
+    for module, names in re.findall(r"from (clear_nb\.\S+) import (\([^)]*|[\w, ]+)", SHOWN):
+        imported[module].update(re.findall(r"\w+", names))
+    for module, names in sorted(imported.items()):
+        yield module, [describe(module, name) for name in sorted(names)]
 
 
 texts = [OPENING, *("\n\n".join([f"# {module}", *found]) for module, found in sections())]

@@ -16,6 +16,7 @@ def modules(root: Path) -> dict[Path, bytes]:
 with tempfile.TemporaryDirectory() as scratch:
     shutil.copytree("nbs", Path(scratch) / "nbs")
     shutil.copy("settings.ini", scratch)
+    shutil.copy("README.md", scratch)
     subprocess.run([Path(sys.executable).with_name("nbdev_export")], cwd=scratch, check=True)
     reference = Path(__file__).resolve().with_name("api_reference.py")
     subprocess.run([sys.executable, reference], cwd=scratch, check=True)

@@ -27,6 +27,15 @@ def try_search(page: Page, home: str) -> None:
         expect(page.locator("section:target > h2")).to_be_in_viewport()
 
 
+def try_code_link(page: Page, home: str) -> None:
+    """A name that the plumbing defines must lead to its code, which the browser shows."""
+    page.goto(home + "nbs/reference/names.html")
+    page.locator("#load_pretrained p a").last.click()
+    expect(page.locator("body > pre")).to_contain_text("def load_pretrained(")
+    page.wait_for_function("scrollY > 0")
+    assert "nbs/plumbing" not in page.request.get(home + "search.json").text()
+
+
 def try_keyboard(page: Page, home: str) -> None:
     """Tab must reach a folded solution, and Enter must open it."""
     page.goto(home + "nbs/course/02f_windows.html")
@@ -132,4 +141,12 @@ def try_failed_load(page: Page, home: str) -> None:
     page.unroute_all()
 
 
-ACTIONS = (try_search, try_keyboard, try_sliders, try_explorer, try_back, try_failed_load)
+ACTIONS = (
+    try_search,
+    try_code_link,
+    try_keyboard,
+    try_sliders,
+    try_explorer,
+    try_back,
+    try_failed_load,
+)

@@ -39,8 +39,8 @@ class Reader:
         self.links: set[tuple[str, str]] = set()
         self.anchors: dict[str, list[str]] = {}
         page.on("pageerror", lambda error: self.note(f"script: {error.message}"))
-        page.on("request", lambda one: one.url.startswith(home) or self.note(f"request: {one.url}"))
-        page.on("response", lambda one: one.status < 400 or self.note(f"request: {one.url}"))
+        page.on("request", lambda ask: ask.url.startswith(home) or self.note(f"request: {ask.url}"))
+        page.on("response", lambda got: got.status < 400 or self.note(f"request: {got.url}"))
 
     def note(self, fault: str) -> None:
         self.faults.add((self.page.url.removeprefix(self.home), fault))
@@ -54,15 +54,21 @@ class Reader:
                 self.note(fault)
         each = self.page.eval_on_selector_all
         self.links |= {(name, url) for url in each("a[href]", "all => all.map(a => a.href)")}
-        self.anchors[name] = each("[id]", "all => all.map(one => one.id)")
+        self.anchors[name] = each("[id]", "all => all.map(node => node.id)")
 
     def follow_links(self) -> None:
         for name, url in (link for link in self.links if link[1].startswith(self.home)):
             target, anchor = map(unquote, urldefrag(url.removeprefix(self.home)))
             target += "index.html" * target.endswith("/")
             exists = target in self.anchors or (SITE / target).exists()
-            if not exists or (anchor and anchor not in self.anchors.get(target, [])):
+            if not exists or (anchor and not self.holds(target, anchor)):
                 self.faults.add((name, f"broken link: {target}#{anchor}"))
+
+    def holds(self, target: str, anchor: str) -> bool:
+        """A link into a text file names some of its words."""
+        if anchor.startswith(":~:text="):
+            return anchor.removeprefix(":~:text=") in (SITE / target).read_text("utf-8")
+        return anchor in self.anchors.get(target, [])
 
 
 def main() -> None:
