@@ -3,15 +3,16 @@
 `tests/test_revisions.py` compares these numbers with those in `tests/fingerprints.json`. Run as a
 script, this records the numbers of new revisions. It never changes one that is recorded.
 
-Everything runs under the first edition's defaults, so that only a change of code shows. The
-learners' data is made here, so that their numbers do not depend on a renderer.
+Methods and learners run at `tiny` with Adam alone. Three recipes run at `tiny` as it is, which adds
+Muon and whitening. The data is made here, so that the numbers do not depend on a renderer.
 """
 
 import json
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +31,8 @@ from clear_nb.worlds.suites import SUITES, open_simulator
 from clear_nb.worlds.tasks import TASKS, record
 
 FILE = Path(__file__).parents[1] / "tests/fingerprints.json"
-PRESET = "tiny@1"
+ADAM_ALONE = {"training.muon": None}
+WITHOUT_MUON = {"state", "dinov2", "clear-lens", "true-mask"}  # they train nothing, or never use it
 Numbers = dict[str, float]
 
 
@@ -61,19 +63,20 @@ def spread(name: str, values: np.ndarray) -> Numbers:
     return {f"mean {name}": np.abs(values).mean(), f"spread of {name}": values.std(0).mean()}
 
 
-def of_method(name: str, folder: Path) -> Numbers:
+def of_method(name: str, settings: Mapping[str, Any], folder: Path) -> Numbers:
     data = clear_nb.write_dataset(episodes(), folder / "data")
-    run = clear_nb.train(data, name, out=folder / "run", preset=PRESET, device="cpu", policy=False)
+    options = {"preset": "tiny", "device": "cpu", "settings": settings}
+    run = clear_nb.train(data, name, out=folder / "run", policy=False, **options)
     seen = data[0].states if run.model.observes == "states" else data[0].frames
     return ends(run.curves()) | spread("features", run.encode(seen, data[0].actions))
 
 
-def of_learner(name: str, folder: Path) -> Numbers:
+def of_learner(method: str, settings: Mapping[str, Any], folder: Path) -> Numbers:
     data = clear_nb.write_dataset(episodes(), folder / "data")
-    options = {"preset": PRESET, "device": "cpu", "settings": {"policy.algorithm": name}}
-    run = clear_nb.train(data, "state", out=folder / "run", **options)
+    options = {"preset": "tiny", "device": "cpu", "settings": settings}
+    run = clear_nb.train(data, method, out=folder / "run", **options)
     policy = run.policy()
-    actions = np.array([policy.act(state) for state in data[0].states])
+    actions = np.array([policy.act(seen) for seen in getattr(data[0], run.model.observes)])
     return ends(run.curves("policy")) | spread("actions", actions)
 
 
@@ -83,13 +86,13 @@ def of_agent(name: str, folder: Path) -> Numbers:
         replay.add(episode)
     replay.recall(len(replay))
     torch.manual_seed(0)
-    config = resolve_transfer_settings(name, PRESET).model
+    config = resolve_transfer_settings(name, "tiny").model
     agent = AGENTS[name].kind(Spec(16, 16, [-1, -1], [1, 1], state_size=1), config)
     step = _steady_update(agent)
     terms = [step(agent.sample_batch(replay, 3, 4), update) for update in range(4)]
     policy = OnlinePolicy(agent, explore=True)
     actions = np.array([policy.act(seen) for seen in getattr(episodes()[0], agent.observes)])
-    curves = pd.DataFrame([{key: one.item() for key, one in row.items()} for row in terms])
+    curves = pd.DataFrame([{key: term.item() for key, term in row.items()} for row in terms])
     return ends(curves) | spread("actions", actions)
 
 
@@ -127,9 +130,15 @@ def subjects() -> dict[str, tuple[int, Callable[[Path], Numbers]]]:
     for name, tasks in suites.items():
         found[f"suite {name}"] = (SUITES[name].revision, partial(of_physics, tasks))
     for name in sorted(METHODS.built_in):
-        found[f"method {name}"] = (METHODS[name][0].revision, partial(of_method, name))
+        settings = {} if name in WITHOUT_MUON else ADAM_ALONE
+        found[f"method {name}"] = (METHODS[name][0].revision, partial(of_method, name, settings))
     for name in sorted(LEARNERS.built_in):
-        found[f"learner {name}"] = (LEARNERS[name].revision, partial(of_learner, name))
+        settings = {"policy.algorithm": name, "policy.learning_rate": 1e-3}
+        found[f"learner {name}"] = (LEARNERS[name].revision, partial(of_learner, "state", settings))
+    for name in ("clear", "drqv2"):
+        found[f"recipe {name}"] = (METHODS[name][0].revision, partial(of_method, name, {}))
+    both = METHODS["invdyn"][0].revision + LEARNERS["td3bc"].revision - 1  # rises with either
+    found["recipe td3bc on invdyn"] = (both, partial(of_learner, "invdyn", {}))
     for name in sorted(AGENTS.built_in):
         found[f"agent {name}"] = (AGENTS[name].kind.revision, partial(of_agent, name))
     for name, revision in REVISIONS.items():
@@ -142,7 +151,8 @@ if __name__ == "__main__":
     for subject, (revision, take) in subjects().items():
         if revision > recorded.get(subject, {"revision": 0})["revision"]:
             with tempfile.TemporaryDirectory() as scratch:
-                numbers = {key: float(f"{one:.7g}") for key, one in take(Path(scratch)).items()}
+                taken = take(Path(scratch))
+            numbers = {key: float(f"{value:.7g}") for key, value in taken.items()}
             recorded[subject] = {"revision": revision, "numbers": numbers}
             print(f"Recorded revision {revision} of the {subject}.")
     lines = [f"{json.dumps(key)}: {json.dumps(recorded[key])}" for key in sorted(recorded)]

@@ -64,8 +64,8 @@ def _command(out: Path, *words: str) -> Row:
             with suppress(psutil.NoSuchProcess):
                 parent = psutil.Process(child.pid)
                 family = [parent, *parent.children(recursive=True)]
-                held = (one.memory_full_info() for one in family)
-                peak = max(peak, sum(getattr(one, "pss", one.rss) for one in held))
+                held = (process.memory_full_info() for process in family)
+                peak = max(peak, sum(getattr(memory, "pss", memory.rss) for memory in held))
             time.sleep(1)
     if child.returncode:
         raise UserError(f"`clear-nb {words[0]}` failed, so it was not timed.")
@@ -98,7 +98,7 @@ def _scores(step: Update, data: Dataset) -> dict[str, float]:
 
     scores = mask_scores(data, mask_of)
     if scores["mask_on_agent"] >= 0.7 and scores["mask_on_background"] <= 0.12:
-        features = torch.cat([model.encode(*inputs(one))[0].cpu() for one in data])
+        features = torch.cat([model.encode(*inputs(episode))[0].cpu() for episode in data])
         scores["state_r2"] = probe_scores(data, features.numpy())["state_r2"]
     model.train()
     return scores
@@ -123,9 +123,9 @@ def _until_learned(step: Update, windows: Windows, data: Dataset, patience: floa
 def time_to_learn(folder: Path, device: torch.device) -> Row:
     """The baseline is stopped at ten times the tuned model's time."""
     data = make_dataset("cheetah-run", out=folder / "learning", episodes=40)
-    light, heavy = (
-        resolve_settings("clear", "quick@2", {"model.networks": n}) for n in ("patch", "conv")
-    )
+    adam = {"training.muon": None, "training.updates": 1500}
+    light = resolve_settings("clear", "quick", adam)
+    heavy = resolve_settings("clear", "quick", adam | {"model.networks": "conv"})
     windows = Windows(data, light.training.batch, light.training.window, device)
     torch.manual_seed(0)
     step = Update(build_model("clear", windows.spec, light.model, device), light.training)

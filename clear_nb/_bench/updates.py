@@ -51,9 +51,9 @@ def race(
 
     for function in candidates.values():
         burst(function, 10)  # compiles, captures and fills the caches
-    calls = {name: 2 * max(1, round(0.15 / burst(one, 2))) for name, one in candidates.items()}
+    calls = {name: 2 * max(1, round(0.15 / burst(call, 2))) for name, call in candidates.items()}
     times = [{k: burst(v, calls[k]) for k, v in candidates.items()} for _ in range(rounds)]
-    return {name: 1000 * statistics.median(one[name] for one in times) for name in candidates}
+    return {name: 1000 * statistics.median(turn[name] for turn in times) for name in candidates}
 
 # %% ../../nbs/plumbing/bench/updates.ipynb #f4dd5ddb
 def _product(device: torch.device, dtype: torch.dtype) -> tuple[Callable[[], Any], float]:
@@ -71,8 +71,8 @@ def _gflop(function: Callable[[], Any]) -> float:
 
 def _noise(folder: Path, size: int) -> Dataset:
     rng = np.random.default_rng(0)
-    frames = (rng.integers(256, size=(501, size, size, 3), dtype=np.uint8) for _ in range(20))
-    episodes = (Episode(one, rng.uniform(-1, 1, (500, 6)), rng.random(500)) for one in frames)
+    videos = (rng.integers(256, size=(501, size, size, 3), dtype=np.uint8) for _ in range(20))
+    episodes = (Episode(video, rng.uniform(-1, 1, (500, 6)), rng.random(500)) for video in videos)
     return write_dataset(episodes, folder / f"noise-{size}")
 
 
@@ -94,9 +94,8 @@ def plain_update(settings: Settings, windows: Windows) -> Update:
 def _contestants(
     folder: Path, device: torch.device
 ) -> tuple[Windows, Update, Callable[..., Update]]:
-    settings = resolve_settings(
-        "clear", "paper" if device.type == "cuda" else "quick@2"
-    )  # with Adam alone
+    preset = "paper" if device.type == "cuda" else "quick"
+    settings = resolve_settings("clear", preset, {"training.muon": None})
     data = _noise(folder, 84 if device.type == "cuda" else 48)
     training = settings.training
     windows = Windows(data, training.batch, training.window, device)
@@ -142,9 +141,9 @@ def clear_update(folder: Path, device: torch.device) -> Row:
     product, size = _product(device, torch.bfloat16 if on_gpu else torch.float32)
     ms = race(calls | {"batch": windows, "product": product}, device)
     row: Row = {"ms": ms, "gflop": _gflop(calls["plain"]), "product_gflop": size}
-    return (
-        row if on_gpu else row | {"profile": {name: _profile(one) for name, one in calls.items()}}
-    )
+    if not on_gpu:
+        row["profile"] = {name: _profile(call) for name, call in calls.items()}
+    return row
 
 
 def compiled_update(folder: Path, device: torch.device) -> Row:
