@@ -1,9 +1,12 @@
 """Gymnasium both ways: our tasks in its tools, and a user's environment in ours."""
 
 import json
+import pickle
+import shutil
 import subprocess
 import sys
 
+import cloudpickle
 import gymnasium
 import numpy as np
 import pandas as pd
@@ -13,8 +16,11 @@ from gymnasium.utils.env_checker import check_env
 
 import clear_nb
 from clear_nb import UserError
+from clear_nb._base.registry import receive
+from clear_nb.worlds import user_envs
 from clear_nb.worlds.distractions import make_world
 from clear_nb.worlds.environment import DistractedEnv
+from clear_nb.worlds.user_envs import env_digest, env_to_send, opened
 
 pytestmark = pytest.mark.usefixtures("quick_figures")
 
@@ -187,7 +193,7 @@ class Unsighted(gymnasium.Env):
     ("env", "message"),
     [
         ("CartPole-v1", r"actions are Discrete\(2\)"),
-        (Unsighted(), r"has no image. It holds: joints float32 \(2,\)"),
+        (Unsighted(), "shows no image"),
         ("slider:larger", "frames differ from the data's: they are 20 x 20.*16 x 16"),
         ("clear_nb/cheetah-run-v0", r"takes 6 action\(s\), and the data has 1"),
         ("slider:absent", "has no function 'absent'"),
@@ -260,3 +266,62 @@ def test_a_study_is_refused_before_it_trains(home, recorded, text, message):
     with pytest.raises(UserError, match=message):
         clear_nb.run_study("study.toml", "out")
     assert not (home / "out").exists()
+
+
+PAID = """
+import json
+from pathlib import Path
+
+import gymnasium
+from pay import PAY
+
+
+def make():
+    scale = json.loads((Path(__file__).parent / "scale.json").read_text())
+    return gymnasium.wrappers.TransformReward(gymnasium.make("Pendulum-v1"), lambda _: PAY * scale)
+"""
+
+
+def first_reward(name):
+    with opened(name, pictures=False) as env:
+        env.reset(seed=0)
+        return env.step([0])[1]
+
+
+def test_a_named_environment_is_known_by_its_content(tmp_path):
+    def project(folder, pay=1, scale=1):
+        (tmp_path / folder).mkdir(exist_ok=True)
+        for name, text in {"paid.py": PAID, "pay.py": f"PAY = {pay}", "scale.json": scale}.items():
+            (tmp_path / folder / name).write_text(str(text))
+        return f"{tmp_path / folder}/paid.py:make"
+
+    path = [place for place in sys.path if not place.startswith(str(tmp_path.parent))]
+    digest = env_digest(name := project("a"))
+    assert first_reward(name) == 1
+    assert env_digest(project("moved", pay="1  # a comment")) == digest
+    shutil.rmtree(tmp_path / "moved")
+    for change, reward in [({"pay": 2}, 2), ({"scale": 3}, 3)]:
+        assert env_digest(project("a", **change)) != digest and first_reward(name) == reward
+    assert first_reward(project("b", pay=5)) == 5 and first_reward(project("a", pay=4)) == 4
+    assert sys.path[: len(path)] == path
+
+
+def test_an_id_of_this_process_is_known_by_its_content_and_can_be_sent(monkeypatch):
+    def register(pay, **options):
+        def make(g=10):
+            env = gymnasium.make("Pendulum-v1", g=g)
+            return gymnasium.wrappers.TransformReward(env, lambda _: pay)
+
+        spec = gymnasium.envs.registration.EnvSpec("Paid-v0", make, **options)
+        monkeypatch.setitem(gymnasium.registry, "Paid-v0", spec)
+        return env_digest("Paid-v0")
+
+    others = [register(2), register(1, kwargs={"g": 5}), register(1, max_episode_steps=5)]
+    assert register(1) == register(1) and len({*others, register(1)}) == 4
+    sent = cloudpickle.dumps(env_to_send("Paid-v0"))
+    receive(pickle.loads(sent))
+    register(2)
+    assert first_reward("Paid-v0") == 2  # what this process sent does not outlive an edit
+    monkeypatch.setattr(user_envs, "_THIS_PROCESS", "a worker")
+    assert first_reward("Paid-v0") == 1
+    user_envs._RECEIVED.clear()
