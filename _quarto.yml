@@ -159,7 +159,6 @@ website:
           - nbs/appendix/sac.ipynb
           - nbs/appendix/behaviour_training.ipynb
           - nbs/appendix/by_hand.ipynb
-          - nbs/appendix/seeds_together.ipynb
           - nbs/appendix/blobs.ipynb
           - nbs/appendix/outlines.ipynb
           - nbs/appendix/muon.ipynb

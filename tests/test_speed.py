@@ -41,10 +41,10 @@ def outcome(step, batch, updates=range(2)):
     return terms, torch.cat(means)
 
 
-def assert_same(one, other):
-    assert_close(one[0], other[0], rtol=1e-4, atol=1e-4)
-    assert_close(one[1], other[1], rtol=1e-3, atol=1e-4)
-    assert one[1].abs().max() > 1e-2
+def assert_same(first, second):
+    assert_close(first[0], second[0], rtol=1e-4, atol=1e-4)
+    assert_close(first[1], second[1], rtol=1e-3, atol=1e-4)
+    assert first[1].abs().max() > 1e-2
 
 
 @pytest.mark.parametrize("name", ["clear", "clear-elbo", "rssm", "blind"])

@@ -171,7 +171,7 @@ def test_the_paper_presets_networks_take_a_step(method, tmp_path):
     replay = Replay(tmp_path)
     replay.add(clear_nb.Episode(frames, np.ones((4, 1)), np.ones(4), states=np.ones((5, 2))))
     replay.recall(1)
-    terms = online._steady_update(agent)(agent.sample_batch(replay, 2, 2), 0)
+    terms = online.OnlineUpdate(agent)(agent.sample_batch(replay, 2, 2), 0)
     assert "critic" in terms and all(term.isfinite() for term in terms.values())
 
 

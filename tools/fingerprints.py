@@ -24,7 +24,7 @@ from clear_nb.data.replay import Replay
 from clear_nb.data.windows import Spec
 from clear_nb.runs.catalogue import AGENTS, LEARNERS, METHODS
 from clear_nb.runs.transfer_settings import resolve_transfer_settings
-from clear_nb.training.online import _steady_update
+from clear_nb.training.online import OnlineUpdate
 from clear_nb.worlds.distractions import REVISIONS, make_world
 from clear_nb.worlds.environment import DistractedEnv
 from clear_nb.worlds.suites import SUITES, open_simulator
@@ -88,7 +88,7 @@ def of_agent(name: str, folder: Path) -> Numbers:
     torch.manual_seed(0)
     config = resolve_transfer_settings(name, "tiny").model
     agent = AGENTS[name].kind(Spec(16, 16, [-1, -1], [1, 1], state_size=1), config)
-    step = _steady_update(agent)
+    step = OnlineUpdate(agent)
     terms = [step(agent.sample_batch(replay, 3, 4), update) for update in range(4)]
     policy = OnlinePolicy(agent, explore=True)
     actions = np.array([policy.act(seen) for seen in getattr(episodes()[0], agent.observes)])
