@@ -8,6 +8,7 @@ NOTEBOOKS ?= $(shell find nbs -name '*.ipynb' -not -path '*/.*' | sort)
 
 .PHONY: demo test docs lab setup export outputs results studies datasets bench gpu
 .PHONY: gpu-wheels pretrained explorer site-check latex-check lab-check install-check
+.PHONY: test-suite test-sources
 
 demo: setup
 	$(BIN)/clear-nb demo $(ARGS)
@@ -28,13 +29,20 @@ test: export CLEAR_NB_PRESET := tiny
 test: export CLEAR_NB_DEVICE := cpu
 test: export CLEAR_NB_CACHE := $(CURDIR)/.test_cache
 test: setup $(PEERS) $(DRAWERS)
-	$(BIN)/python tools/check_export.py
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy clear_nb
 	rm -rf .test_cache
-	$(BIN)/nbdev_test --n_workers 2 --skip_folder_re '^([_.]|course$$)'
-	$(BIN)/pytest -q -n 2 --dist loadscope --nbval-lax --nbval-current-env nbs/course tests
+	$(MAKE) --no-print-directory -j 2 test-suite test-sources
+
+test-suite:
+	$(BIN)/pytest -q -n 2 --dist worksteal -p no:nbval
+
+# The suite runs every notebook. Here the two usual runners show that they can run them too.
+test-sources:
+	$(BIN)/python tools/check_export.py
+	$(BIN)/mypy clear_nb
+	$(BIN)/nbdev_test --n_workers 2 --path nbs/course --file_re '^0(2f|4e)_'
+	$(BIN)/pytest -q --nbval-lax --nbval-current-env nbs/course/02f_windows.ipynb
 
 export: $(READY)
 	$(BIN)/nbdev_export

@@ -1,8 +1,21 @@
+import gc
+
 import numpy as np
 import pytest
+import shortcuts
 
 import clear_nb
 from clear_nb.cli import main
+
+shortcuts.prepare_processes()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shortcuts():
+    shortcuts.share_one_fake_mode()
+    shortcuts.draw_each_kind_of_curve_once()
+    shortcuts.reuse_opengl_contexts()
+    gc.freeze()  # what has been imported stays, so the collector need not look at it
 
 
 @pytest.fixture(autouse=True)

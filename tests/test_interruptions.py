@@ -4,7 +4,6 @@ Each runs in a real process. A fork server has imported PyTorch for them, to sav
 """
 
 import json
-import multiprocessing
 import os
 import random
 import resource
@@ -15,6 +14,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from shortcuts import FORKS
 
 import clear_nb
 from clear_nb._base import checkpoints
@@ -23,10 +23,6 @@ from clear_nb.cli import main
 from clear_nb.data import writer
 from clear_nb.data.windows import Windows
 from clear_nb.runs import train as pipeline
-from clear_nb.worlds.opengl import choose_backend
-
-FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload(["pytest", "torch._dynamo", "clear_nb.runs.train", "mujoco"])
 
 
 def child(command, out, log, *, at=None, stop=signal.SIGKILL, largest=None, full=False):
@@ -98,7 +94,6 @@ def finished_work(folder):
 
 @pytest.fixture(scope="module")
 def commands(tmp_path_factory):
-    choose_backend()  # once, for every process
     home, rng = tmp_path_factory.mktemp("mes données"), np.random.default_rng(0)
     for number in range(12):
         frames = rng.integers(256, size=(9, 16, 16, 3), dtype=np.uint8)

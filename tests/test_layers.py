@@ -70,7 +70,10 @@ def private_members(trees):
     own |= {node.attr for node in used if isinstance(node.ctx, ast.Store)}
     own |= {ast.unparse(node.target) for node in nodes if isinstance(node, ast.AnnAssign)}
     pythons = {"_replace", "_asdict", "_exit"}
-    dm_controls = {"_step_limit", "_platform_make_current"}  # the package requires one release of it
+    dm_controls = {
+        "_step_limit",
+        "_platform_make_current",
+    }  # the package requires one release of it
     return {node.attr for node in used} - own - pythons - dm_controls
 
 

@@ -1,0 +1,16 @@
+"""What the fork server imports, once, for all of its children."""
+
+import gc
+from importlib import import_module
+
+import shortcuts
+
+# Not dm_control's renderer, which opens a display that a child could not use.
+SLOW = """
+    clear_nb.cli clear_nb.workflows torch._dynamo mujoco OpenGL.GL seaborn skimage.data av pytest
+    execnb.shell matplotlib_inline.backend_inline
+"""
+for name in SLOW.split():
+    import_module(name)
+shortcuts.share_one_fake_mode()
+gc.freeze()
