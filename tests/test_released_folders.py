@@ -11,8 +11,6 @@ import pytest
 import clear_nb
 from clear_nb import presets
 from clear_nb.agents.online.sac import SACConfig
-from clear_nb.data.windows import Windows
-from clear_nb.methods.clear import Clear, ClearConfig
 from clear_nb.presets import PRESETS, Former, Preset
 
 ROOT = Path(__file__).parents[1]
@@ -96,14 +94,3 @@ def test_a_half_done_study_finishes_under_its_own_edition(home, cli):
     assert "data.steps was 20 and is 25" in rows["differs"][0]
     rows = clear_nb.load_results("study/results.csv", stale=True)
     assert rows["score"].notna().all() and set(rows["preset"]) == {"tiny@1"}
-
-
-def test_a_released_override_of_a_renamed_method_is_still_called(data):
-    class Doubled(Clear):
-        def draw(self, features, exogenous, target, patches):
-            own = super().draw(features, exogenous, target, patches)
-            return clear_nb.Objective(own.terms, {"reconstruction": 2})
-
-    windows = Windows(data, 2, 3)
-    elbo, *_ = Doubled(windows.spec, ClearConfig()).elbo(windows())
-    assert elbo.weights["reconstruction"] == 2

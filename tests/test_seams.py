@@ -109,7 +109,7 @@ def test_rebrac_is_given_the_action_that_was_played_from_its_later_frame(episode
     data = clear_nb.write_dataset(episodes(5, 9, 3), tmp_path)
     config = resolve_settings("clear", changes={"policy.algorithm": "rebrac"}).policy
     batch = LEARNERS["rebrac"](1, 2, config).batches(data, torch.arange(20.0)[:, None])()
-    rows = batch.later[:, 0].long().numpy()
+    rows = batch.next_features[:, 0].long().numpy()
     rows = rows - np.isin(rows, data.starts - 1)  # no action leaves an episode's last frame
     np.testing.assert_allclose(
         batch.next_action, Spec.of(data).to_unit(data.columns["actions"][rows])

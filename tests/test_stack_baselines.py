@@ -45,20 +45,20 @@ def clocks(tmp_path_factory):
 def test_stacks_and_returns_stay_within_an_episode(clocks):
     torch.manual_seed(0)
     steps = Stacks(clocks, TransitionConfig(batch=500, discount=0.5), CPU)()
-    now, later = (x[:, 0, 0, ::3].long() for x in (steps.features, steps.later))
+    now, later = (x[:, 0, 0, ::3].long() for x in (steps.features, steps.next_features))
     first, span = now[:, 2] // 50 * 50, later[:, 2] - now[:, 2]
     assert set(now[:, 2].tolist()) == {*range(8), *range(50, 58)}
     for stack in (now, later):
         assert torch.equal(stack, (stack[:, 2:] + torch.tensor([-2, -1, 0])).max(first[:, None]))
     assert torch.equal(span, (first + 8 - now[:, 2]).clamp(max=3))
     assert torch.equal(steps.reward, 2 - 2 * 0.5**span)
-    assert torch.equal(steps.carry, 0.5**span * (later[:, 2] != 58))
+    assert torch.equal(steps.discount, 0.5**span * (later[:, 2] != 58))
 
 
 @pytest.mark.parametrize(("name", "spans"), [("invdyn", {1}), ("acro", set(range(1, 9)))])
 def test_how_far_apart_the_pairs_are(clocks, name, spans):
     steps = build(name, clocks)[0].batches(clocks, 2000, 0, CPU)()
-    assert set((steps.later - steps.features)[:, 0, 0, -1].tolist()) == spans
+    assert set((steps.next_features - steps.features)[:, 0, 0, -1].tolist()) == spans
 
 
 def test_a_shift_is_a_crop_of_the_replicated_border():
@@ -66,7 +66,7 @@ def test_a_shift_is_a_crop_of_the_replicated_border():
     stack = torch.randint(256, (1, 6, 7, 9), dtype=torch.uint8)
     padded = np.pad(stack[0], [(2, 2), (2, 2), (0, 0)], "edge")
     crops = {padded[y : y + 6, x : x + 7].tobytes() for y in range(5) for x in range(5)}
-    assert {one.numpy().tobytes() for one in random_shift(stack.repeat(400, 1, 1, 1), 2)} == crops
+    assert {crop.numpy().tobytes() for crop in random_shift(stack.repeat(400, 1, 1, 1), 2)} == crops
 
 
 def test_only_drqs_critic_moves_the_encoder_and_only_the_critic_has_a_target(data):
@@ -98,7 +98,7 @@ def test_both_of_acros_stacks_are_shifted_apart_and_get_a_gradient(data):
     model, steps = build("acro", data)
     seen = []
     model.encoder.register_forward_hook(lambda _, inputs, output: seen.append((*inputs, output)))
-    loss = next(model.objectives(steps._replace(later=steps.features), 0)).total()
+    loss = next(model.objectives(steps._replace(next_features=steps.features), 0)).total()
     assert not torch.equal(seen[0][0], seen[1][0])
     assert all(grad.any() for grad in torch.autograd.grad(loss, [seen[0][1], seen[1][1]]))
 

@@ -121,8 +121,8 @@ def _cut_group(frames: Tensor, behind: Backgrounds, palette: Tensor) -> Tensor:
     pure = (torch.cdist(pixels, palette).amin(1) < 0.05) & (coverage > 0.6)
     coverage = torch.where(pure, 1, coverage)[:, None]
     exact = (behind.seen.expand_as(edge)[edge] | pure)[:, None]
-    own = torch.where(exact, pixels - (1 - coverage) * colour, coverage * palette[best])
-    cut_outs[edge] = torch.cat([own, coverage], 1)
+    foreground = torch.where(exact, pixels - (1 - coverage) * colour, coverage * palette[best])
+    cut_outs[edge] = torch.cat([foreground, coverage], 1)
     return cut_outs.movedim(-1, 1)
 
 

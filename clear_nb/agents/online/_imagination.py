@@ -15,7 +15,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
-from ...nets.critics import follow
+from ...nets.critics import update_target
 from ...nets.layers import Gaussian, mlp
 from ...nets.learner import Objective
 
@@ -113,4 +113,4 @@ class ActorCritic(nn.Module):
 
         yield Objective({"critic": (weight * surprise.square()).mean() / 2}, trains="critic")
         if (update + 1) % config.target_period == 0:
-            follow(self.slow_critic, self.critic, rate=1)
+            update_target(self.slow_critic, self.critic, rate=1)

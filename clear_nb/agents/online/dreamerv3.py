@@ -21,7 +21,7 @@ from .dreamer import Dreamer, DreamerConfig
 from ...data.windows import Batch, Spec
 from ...methods.video_model import VideoModel
 from ...methods.world_model import WorldModel
-from ...nets.critics import follow
+from ...nets.critics import update_target
 from ...nets.layers import Gaussian, mlp
 from ...nets.learner import Objective
 from ...nets.rssm import Dynamics
@@ -170,7 +170,7 @@ class V3Behaviour(ActorCritic):
 
         error = self.critic.loss(visited, targets, self.slow_critic(visited))
         yield Objective({"critic": (weight * error).mean()}, trains="critic")
-        follow(self.slow_critic, self.critic, rate=0.02)
+        update_target(self.slow_critic, self.critic, rate=0.02)
 
 # %% ../../../nbs/baselines/21_dreamerv3.ipynb #8e72aa5c
 _SIZES: dict[str, dict[str, Any]] = {

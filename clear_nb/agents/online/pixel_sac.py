@@ -22,7 +22,7 @@ from .sac import squashed_sample
 from ...data.replay import Replay
 from ...data.windows import Spec
 from ...methods.stacks import FrameStack, StackConfig
-from ...nets.critics import TwinCritic, follow
+from ...nets.critics import TwinCritic, update_target
 from ...nets.layers import mlp
 from ...nets.learner import Objective
 
@@ -154,8 +154,8 @@ class PixelSac(FrameStack, OnlineAgent):
             yield Objective({"actor": loss}, trains="actor")
             spare = (self.spec.action_size - log_density.detach()).mean()  # entropy over its target
             yield Objective({"temperature": temperature * spare}, trains="heat")
-            follow(self.slow_critic, self.critic, 0.01)
-            follow(self.slow_encoder, self.encoder, 0.05)
+            update_target(self.slow_critic, self.critic, 0.01)
+            update_target(self.slow_encoder, self.encoder, 0.05)
 
 # %% ../../../nbs/baselines/15_curl_ted.ipynb #95352ca5
 class Curl(PixelSac):

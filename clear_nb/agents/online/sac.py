@@ -17,7 +17,7 @@ import torch.nn.functional as F
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from ...nets.critics import TwinCritic, follow
+from ...nets.critics import TwinCritic, update_target
 from ...nets.layers import mlp
 from ...worlds.behaviour import BehaviourPolicy
 
@@ -115,7 +115,7 @@ class SAC(nn.Module):
         self.optimisers[0].zero_grad()
         self._losses[0](state, action, reward, next_state).backward()
         self.optimisers[0].step()
-        follow(self.target, self.critic, self.config.target_rate)
+        update_target(self.target, self.critic, self.config.target_rate)
 
     def update_actor(self, state: Tensor) -> None:
         """One step on the actor and the temperature."""

@@ -22,7 +22,7 @@ from ...data.replay import Replay
 from ...data.windows import Batch, Spec
 from ...methods.stacks import FrameStack, StackConfig, centred, random_shift, stack_along
 from ...nets.blobs import PixelEncoder
-from ...nets.critics import follow
+from ...nets.critics import update_target
 from ...nets.layers import Gaussian
 from ...nets.learner import Objective
 from ...nets.outlines import outlines
@@ -217,7 +217,7 @@ class TdMpc(FrameStack, OnlineAgent):
         maximised = {"value": value / self.spread(value[:, 0]), "entropy": belief.std.log().sum(-1)}
         terms = {name: (weight * term).mean() for name, term in maximised.items()}
         yield Objective(terms, {"value": -1, "entropy": -1e-4 * actions.shape[-1]}, "actor")
-        follow(self.slow_critics, model.critics, config.target_rate)
+        update_target(self.slow_critics, model.critics, config.target_rate)
 
     def act(self, memory: Any, action: Tensor, frame: Tensor, explore: bool) -> tuple[Tensor, Any]:
         """It remembers its last frames, and for each episode its last plan."""
