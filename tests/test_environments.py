@@ -1,22 +1,32 @@
 """Gymnasium both ways: our tasks in its tools, and a user's environment in ours."""
 
+import errno
 import json
+import os
 import pickle
+import random
 import shutil
 import subprocess
 import sys
+from contextlib import suppress
+from functools import partial
 
 import cloudpickle
 import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from gymnasium.spaces import Box, Dict
 from gymnasium.utils.env_checker import check_env
+from gymnasium.wrappers import FrameStackObservation, GrayscaleObservation, RescaleAction, TimeLimit
 
 import clear_nb
 from clear_nb import UserError
 from clear_nb._base.registry import receive
+from clear_nb.data.sensors import load_sensors
+from clear_nb.runs.playing import require_suitable
+from clear_nb.runs.scoring import tested_in as env_of
 from clear_nb.worlds import user_envs
 from clear_nb.worlds.distractions import make_world
 from clear_nb.worlds.environment import DistractedEnv
@@ -78,7 +88,7 @@ def recorded(home):
 
 def test_a_seed_names_the_same_episode_as_in_our_own_tests():
     env = gymnasium.make("clear_nb/walker-walk-v0", size=16, render_mode="rgb_array")
-    env = gymnasium.wrappers.FrameStackObservation(gymnasium.wrappers.ClipAction(env), 2)
+    env = FrameStackObservation(gymnasium.wrappers.ClipAction(env), 2)
     ours = DistractedEnv(make_world("walker-walk", "multi-video", 16))
     first, _ = ours.reset(seed=5)
     second, reward, *_ = ours.step(np.ones(6))
@@ -112,8 +122,8 @@ def test_video_leaves_a_mujoco_task_as_it_was_and_shows_its_target():
     env = clear_nb.VideoDistraction(gymnasium.make("Reacher-v5"), 32, camera={"elevation": -90})
     with pytest.warns(UserWarning, match="different from the unwrapped"):
         check_env(env, skip_render_check=True, skip_close_check=True)
-    for one in (plain, env):
-        one.reset(seed=1)
+    for each in (plain, env):
+        each.reset(seed=1)
     state, reward, *_ = plain.step(np.ones(2))
     frame, paid, _, _, info = env.step(np.ones(2))
     assert np.array_equal(info["state"], state) and paid == reward
@@ -131,32 +141,12 @@ def test_collect_records_the_users_policy_as_it_was_played(home, cli):
     for episode in data:
         np.testing.assert_allclose(episode.actions, (8 - episode.states[:-1]).clip(-2, 2))
         assert episode.frames[:, 0, :, 0].argmax(1).tolist() == [int(x) for [x] in episode.states]
-    assert len({one.states[0, 0] for one in data}) == 3
+    assert len({episode.states[0, 0] for episode in data}) == 3
     assert "other settings" in cli(*command, "--episodes", 4)[0]
 
 
-def test_a_stopped_recording_resumes_to_the_same_data(home, recorded, monkeypatch):
-    monkeypatch.setattr("clear_nb.data.writer._COMMIT_SECONDS", 0)
-    record = clear_nb.data.collecting._record
-    seeds = []
-
-    def stopping(env, sensors, act, seed, steps):
-        seeds.append(seed)
-        if len(seeds) == 3:
-            raise KeyboardInterrupt
-        return record(env, sensors, act, seed, steps)
-
-    monkeypatch.setattr("clear_nb.data.collecting._record", stopping)
-    with pytest.raises(KeyboardInterrupt):
-        clear_nb.collect("slider:Slider", "again", episodes=3)
-    assert clear_nb.collect("slider:Slider", "again", episodes=3).digest == recorded.digest
-    assert len(seeds) == 4
-
-
 def test_an_id_that_observes_a_vector_is_drawn(tmp_path):
-    code = "import clear_nb; clear_nb.collect('InvertedPendulum-v5', 'data', episodes=1, steps=2)"
-    subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)  # it has its own OpenGL
-    [episode] = clear_nb.load_dataset(tmp_path / "data")
+    [episode] = clear_nb.collect("InvertedPendulum-v5", tmp_path, episodes=1, steps=2)
     assert episode.frames.shape == (3, 48, 48, 3) and episode.frames.std() > 5
     assert episode.states.shape == (3, 4)
 
@@ -174,9 +164,9 @@ def test_returns_in_an_own_environment_are_kept(home, recorded, cli):
 
 def test_other_episodes_leave_the_runs_own_returns_alone(recorded):
     run = clear_nb.train(recorded, "state", preset="tiny", out="run")
-    own = clear_nb.evaluate(run, env="slider:Slider")
+    usual = clear_nb.evaluate(run, env="slider:Slider")
     other = clear_nb.evaluate(run, env="slider:Slider", episodes=3, seed=9)
-    assert clear_nb.evaluate(run)["return_mean"] == own["return_mean"] != other["return_mean"]
+    assert clear_nb.evaluate(run)["return_mean"] == usual["return_mean"] != other["return_mean"]
     [path] = run.path.glob("metrics-env-*-3-episodes-seed-9.json")
     assert json.loads(path.read_text()) == other
 
@@ -325,3 +315,228 @@ def test_an_id_of_this_process_is_known_by_its_content_and_can_be_sent(monkeypat
     monkeypatch.setattr(user_envs, "_THIS_PROCESS", "a worker")
     assert first_reward("Paid-v0") == 1
     user_envs._RECEIVED.clear()
+
+
+class Dot(gymnasium.Env):
+    """A square to steer. `observe` makes the observation from the picture and the place."""
+
+    render_mode = "rgb_array"
+    action_space = Box(-1, 1, (2,), np.float32)
+    observation_space = Box(0, 255, (16, 16, 3), np.uint8)
+
+    def __init__(self, observe=lambda picture, place: picture, pay=float, steps=5, **spaces):
+        self.observe, self.pay, self.steps = observe, pay, steps
+        vars(self).update(spaces)
+
+    def render(self):
+        picture = np.zeros((16, 16, 3), np.uint8)
+        y, x = (6 * (self.place + 1)).astype(int)
+        picture[y : y + 4, x : x + 4] = (250, 120, 30)
+        return picture
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.time = self.np_random.uniform(-1, 1, 2), 0
+        return self.observe(self.render(), self.place), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.place, self.time = np.clip(self.place + action, -1, 1), self.time + 1
+        seen = self.observe(self.render(), self.place)
+        return seen, self.pay(self.place.sum()), False, self.time == self.steps, {}
+
+
+def steering(gain, noise=0.0, stop=None):
+    rng = np.random.default_rng(0)
+    calls = []
+
+    def act(observation, info):
+        calls.append(1)
+        if len(calls) == stop:
+            raise KeyboardInterrupt
+        return gain * (observation.mean((0, 2))[[3, 12]] / 30 - 0.4) + rng.normal(0, noise, 2)
+
+    return act
+
+
+@pytest.mark.parametrize("stop", [None, 12])
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_folder_never_passes_for_another_policys_or_environments(
+    stop, noise, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("clear_nb.data.writer._COMMIT_SECONDS", 0)
+    with suppress(KeyboardInterrupt):
+        clear_nb.collect(Dot(), tmp_path, policy=steering(1, noise, stop), episodes=4)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    for env, gain, part in [
+        (Dot(), 2, "policy"),
+        (Dot(pay=lambda total: 2 * total), 1, "env"),
+        (Dot(steps=6), 1, "env"),
+    ]:
+        with pytest.raises(UserError, match=f"this {part} does not give its episode"):
+            clear_nb.collect(env, tmp_path, policy=steering(gain, noise, stop), episodes=4)
+    assert before == {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+
+def test_a_stopped_recording_resumes_to_the_same_data(tmp_path, monkeypatch):
+    monkeypatch.setattr("clear_nb.data.writer._COMMIT_SECONDS", 0)
+    whole = clear_nb.collect(Dot(), tmp_path / "whole", policy=steering(1), episodes=4)
+    policy = steering(1, stop=12)
+    with pytest.raises(KeyboardInterrupt):
+        clear_nb.collect(Dot(), tmp_path / "data", policy=policy, episodes=4)
+    assert (
+        clear_nb.collect(Dot(), tmp_path / "data", policy=policy, episodes=4).digest == whole.digest
+    )
+
+
+def test_a_noisy_policy_is_known_again_and_its_weights_count(home):
+    (home / "noisy.py").write_text(
+        "import numpy as np\nrng = np.random.default_rng()\ngain = np.load('gain.npy')\n"
+        "def act(observation, info):\n    return gain + rng.normal(0, 0.1, 1)"
+    )
+    np.save("gain.npy", 0.5)
+    call = partial(
+        clear_nb.collect, f"{home}/slider.py:Slider", "data", policy="noisy:act", episodes=2
+    )
+    assert call().digest == call().digest
+    assert home.name not in (home / "data/dataset.json").read_text()
+    np.save("gain.npy", -0.5)
+    with pytest.raises(UserError, match="this policy"):
+        call()
+
+
+def test_a_recording_of_the_first_release_is_reused_only_by_what_gives_it(home, recorded):
+    path = recorded.path / "dataset.json"
+    manifest = json.loads(path.read_text())
+    del manifest["request"]["hashes"], manifest["request"]["action_bounds"]
+    path.write_text(json.dumps(manifest))
+    assert clear_nb.collect("slider:Slider", "data", episodes=3).digest == recorded.digest
+    (home / "slider.py").write_text(SLIDER.replace("0.01", "0.02"))
+    with pytest.raises(UserError, match="this env"):
+        clear_nb.collect("slider:Slider", "data", episodes=3)
+
+
+GOALS = Dict(place=Box(-1, 1, (2,)), goal=Box(-1, 1, (1,)))
+ALIKE = {
+    "colour stack": lambda: FrameStackObservation(Dot(), 3),
+    "tuple": lambda: Dot(lambda picture, place: (picture, place), observation_space=None),
+    "goals": lambda: Dot(lambda _, place: {"place": place, "goal": [0.5]}, observation_space=GOALS),
+    "array reward": lambda: Dot(pay=np.atleast_1d),
+    "double bounds": lambda: Dot(action_space=Box(-1, 1, (2,), float)),
+}
+
+
+@pytest.fixture(scope="module")
+def dots(tmp_path_factory):
+    return clear_nb.collect(Dot(), tmp_path_factory.mktemp("dots"), episodes=3)
+
+
+@pytest.fixture(scope="module")
+def dot_run(dots, tmp_path_factory):
+    return clear_nb.train(dots, "bc", preset="tiny", out=tmp_path_factory.mktemp("dot-run"))
+
+
+@pytest.mark.parametrize("kind", ALIKE)
+def test_ordinary_environments_give_the_same_data_and_returns(kind, dots, dot_run, tmp_path):
+    data = clear_nb.collect(ALIKE[kind](), tmp_path, episodes=3)
+    for name in ("frames", "actions", "rewards"):
+        np.testing.assert_allclose(data.columns[name], dots.columns[name], atol=1e-6)
+    wanted = clear_nb.evaluate(dot_run, env=Dot())
+    assert clear_nb.evaluate(dot_run, env=ALIKE[kind]()) == pytest.approx(wanted, abs=1e-5)
+
+
+def test_the_state_of_a_goal_task_is_the_same_in_recording_and_in_testing(tmp_path):
+    data = clear_nb.collect(ALIKE["goals"](), tmp_path / "data", episodes=2)
+    assert data[0].states.shape == (6, 3) and (data[0].states[:, 0] == 0.5).all()
+    run = clear_nb.train(data, "state", preset="tiny", out=tmp_path / "run")
+    flat = Dot(lambda _, place: np.append(0.5, place), observation_space=Box(-1, 1, (3,)))
+    assert clear_nb.evaluate(run, env=ALIKE["goals"]()) == clear_nb.evaluate(run, env=flat)
+
+
+@pytest.mark.parametrize("depth", [3, 4])
+@pytest.mark.parametrize("padding", ["reset", "zero"])
+def test_a_stack_of_grey_frames_is_recorded_as_its_newest(depth, padding, tmp_path):
+    stack = FrameStackObservation(GrayscaleObservation(Dot()), depth, padding_type=padding)
+    single = clear_nb.collect(GrayscaleObservation(Dot()), tmp_path / "single", episodes=2)
+    assert clear_nb.collect(stack, tmp_path / "stack", episodes=2).digest == single.digest
+    sensors = load_sensors(tmp_path / "stack", 16, 16, False)
+    stack.reset(seed=0)
+    seen = stack.step(np.ones(2, np.float32))[0]
+    assert np.array_equal(sensors.frame(seen)[..., 0], seen[-1])
+
+
+def test_an_action_is_within_bounds_that_single_precision_cannot_hold(tmp_path):
+    env = Dot(action_space=Box(-0.1, 0.1, (2,), float))
+    clear_nb.collect(env, tmp_path, policy=lambda observation, info: [1, -1], episodes=1)
+
+
+class NoSeed(Dot):
+    def reset(self):
+        return super().reset()[0]
+
+
+class FourValues(Dot):
+    def step(self, action):
+        return super().step(action)[:4]
+
+
+@pytest.mark.parametrize(
+    ("env", "options", "message"),
+    [
+        (NoSeed(), {}, "old Gym"),
+        (FourValues(), {}, "old Gym"),
+        (Dot(pay=lambda _: np.nan), {}, "reward must be one finite number"),
+        (Dot(pay=lambda _: np.ones(2)), {}, "reward must be one finite number"),
+        (Dot(), {"policy": lambda observation, info: [np.nan, 0]}, "not finite"),
+        (Dot(pay=pytest.fail), {"steps": 120_000}, "limit of 100,000. Ask for fewer --steps"),
+    ],
+)
+def test_a_bad_recording_gets_one_message(env, options, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        clear_nb.collect(env, tmp_path, **options)
+
+
+@pytest.mark.parametrize(
+    ("env", "message"),
+    [
+        (Dot(pay=lambda _: np.nan), "reward must be one finite number"),
+        (Dot(action_space=Box(100, 512, (2,))), "actions run from .*RescaleAction"),
+        (RescaleAction(Dot(), -9, 9), "actions run from"),
+        (Dot(steps=None), "not ended an episode in 1,000 steps.*TimeLimit"),
+    ],
+)
+def test_a_test_that_would_mean_nothing_is_refused(env, message, dots, dot_run, monkeypatch):
+    monkeypatch.setattr("clear_nb.worlds.checked_env.CheckedEnv.patience", 10)
+    with pytest.raises(UserError, match=message):
+        require_suitable(env, dots, "bc")
+    with pytest.raises(UserError, match=message):
+        clear_nb.evaluate(dot_run, env=env)
+
+
+def test_returns_never_pass_for_another_environments(dot_run):
+    first = clear_nb.evaluate(dot_run, env=TimeLimit(Dot(steps=None), 3))
+    before = env_of(dot_run)
+    (dot_run.path / "acting.gif").touch()
+    second = clear_nb.evaluate(dot_run, env=TimeLimit(Dot(steps=None), 4))
+    assert (
+        clear_nb.evaluate(dot_run)["return_mean"] == second["return_mean"] != first["return_mean"]
+    )
+    assert env_of(dot_run) != before and not (dot_run.path / "acting.gif").exists()
+    assert json.loads((dot_run.path / f"metrics-env-{before['digest']}.json").read_text()) == first
+
+
+def test_a_read_only_run_is_scored_and_the_callers_generators_are_left_alone(dot_run, monkeypatch):
+    def refuse(path, value):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS), path)
+
+    def generators():
+        return pickle.dumps(
+            [torch.get_rng_state().numpy(), np.random.get_state(), random.getstate()]
+        )
+
+    wanted = clear_nb.evaluate(dot_run, env=Dot())
+    (dot_run.path / "metrics.json").unlink()
+    monkeypatch.setattr("clear_nb.runs.scoring.write_json", refuse)
+    before = generators()
+    assert clear_nb.evaluate(dot_run.path, env=Dot()) == wanted
+    assert "action_error" in clear_nb.evaluate(dot_run.path) and generators() == before

@@ -97,9 +97,16 @@ def test_deep_arrays_keep_their_shades(stored, tmp_path):
     )
 
 
-def test_twelve_bits_in_sixteen_are_pointed_out(tmp_path):
-    with pytest.warns(UserWarning, match="reach only 4095.*--pixel-range"):
-        imported(tmp_path, np.stack([(4095 * RAMP).astype("u2")] * 3))
+def test_twelve_bits_in_sixteen_need_their_range(tmp_path):
+    frames = np.stack([(4095 * RAMP).astype("u2")] * 3)
+    with pytest.raises(UserError, match="reach only 4095.*--pixel-range"):
+        imported(tmp_path, frames)
+    assert np.array_equal(imported(tmp_path, frames, pixel_range=(0, 4095))[1, ..., 0], GREYS)
+
+
+def test_four_planes_that_are_no_known_stack_are_refused(tmp_path):
+    with pytest.raises(UserError, match="four planes"):
+        imported(tmp_path, np.random.default_rng(0).integers(256, size=(4, 4, 16, 16), dtype="u1"))
 
 
 @pytest.mark.parametrize("depth", [3, 4])

@@ -8,6 +8,7 @@ import torch
 
 import clear_nb
 from clear_nb import UserError
+from clear_nb.data.sensors import Sensors, read_state
 from clear_nb.runs.imitation import predicted_actions
 
 pytestmark = pytest.mark.usefixtures("quick_figures")
@@ -64,26 +65,26 @@ def test_the_joints_reach_the_policy_and_its_exports(logs, robot, method, tmp_pa
 
     seen = observations(logs, 4)
     policy = run.policy()
-    wanted = [policy.act(one) for one in seen]
+    wanted = [policy.act(observation) for observation in seen]
     np.testing.assert_allclose(wanted[0], predicted_actions(run, robot, 3)[0], atol=0.01)
 
     clear_nb.export_run(run, tmp_path / "out", features=False, onnx=method == "clear")
     native = torch.export.load(tmp_path / "out/native_policy.pt2").module()
     joined = torch.export.load(tmp_path / "out/policy.pt2").module()
     memory = native.start
-    for step, one in enumerate(seen):
-        inputs = [torch.tensor(one[name][None]) for name in SENSORS]
+    for step, observation in enumerate(seen):
+        inputs = [torch.tensor(observation[name][None]) for name in SENSORS]
         stored = joined(torch.tensor(robot[3].frames[None, step]), inputs[-1], memory)[0]
         action, memory = native(*inputs, memory)
         np.testing.assert_allclose([action[0], stored[0]], [wanted[step]] * 2, atol=0.05)
 
     if method == "clear":
         session = onnxruntime.InferenceSession(tmp_path / "out/native_policy.onnx")
-        names = [one.name for one in session.get_inputs()]
+        names = [given.name for given in session.get_inputs()]
         assert names == ["camera_0", "camera_1", "proprio", "memory"]
         memory = np.zeros((1, session.get_inputs()[-1].shape[1]), np.float32)
-        for one, expected in zip(seen, wanted, strict=True):
-            inputs = [*(one[name][None] for name in SENSORS), memory]
+        for observation, expected in zip(seen, wanted, strict=True):
+            inputs = [*(observation[name][None] for name in SENSORS), memory]
             action, memory = session.run(None, dict(zip(names, inputs, strict=True)))
             np.testing.assert_allclose(action[0], expected, atol=0.05)
 
@@ -100,6 +101,48 @@ def test_a_missing_or_misshapen_sensor_is_named(logs, robot, tmp_path):
         with pytest.raises(UserError, match=message):
             run.policy().act({k: v for k, v in (seen | change).items() if v is not None})
     assert "Predicted and recorded actions" in clear_nb.write_report(run).read_text()
+
+
+def test_no_sensor_stands_in_for_another():
+    frame = np.zeros((8, 8, 3), np.uint8)
+    seen = {"left.rgb": frame, "right.rgb": frame + 1, "arm.pos": [1], "hand.pos": [2]}
+    both = Sensors.of(seen, ["left.rgb", "right.rgb"], ["arm.pos", "hand.pos"])
+    alone = Sensors.of(seen, ["left.rgb"], ["arm.pos"])
+    for sensors, name in [
+        *((both, name) for name in seen),
+        (alone, "left.rgb"),
+        (alone, "arm.pos"),
+    ]:
+        with pytest.raises(UserError, match=f"has no .* '{name}'"):
+            sensors.read({key: value for key, value in seen.items() if key != name})
+    assert both.read(seen | {"proprio": [7, 7]}).proprio.tolist() == [1, 2]
+    logged = Sensors({"observation.images.top": (8, 8)}, None, ["observation.state"])
+    assert logged.read({"pixels": {"top": frame, "side": frame + 1}, "state": [3]}).frame.max() == 0
+
+
+def test_a_live_observation_is_converted_as_the_data_was():
+    shades = np.arange(3, dtype=np.uint8)[:, None, None] * np.ones((8, 8), np.uint8)
+    for kind, newest in [("newest last", 2), ("newest first", 0)]:
+        assert (Sensors({"top": (8, 8)}, channels={"top": kind}).frame(shades) == newest).all()
+    with pytest.raises(UserError, match="single grey frames"):
+        Sensors({"top": (8, 8)}, channels={"top": "grey"}).frame(shades)
+    floats = Sensors({"top": (8, 8)}, ranges={"top": (0, 1)})
+    assert floats.frame(shades / 2)[0, 0].tolist() == [0, 128, 255]
+    for wrong in (shades * 100.0, shades * np.nan):
+        with pytest.raises(UserError, match="ran from 0 to 1"):
+            floats.frame(wrong)
+    assert read_state({"a": [1], "b": [2, 3]}, ["obs/b", "obs/a"]).tolist() == [2, 3, 1]
+
+
+def test_a_refused_reading_leaves_the_memory_as_it_was(logs, robot, tmp_path):
+    run = clear_nb.train(robot, "rssm", preset="tiny", out=tmp_path, settings={"policy.alpha": 0})
+    first, second = observations(logs, 2)
+    steady, troubled = run.policy(), run.policy()
+    assert np.array_equal(steady.act(first), troubled.act(first))
+    for joints in ([np.nan, 1, 1], [np.inf, 1, 1], [1e300, 1, 1], [1, 1], ["a", "b", "c"], None):
+        with pytest.raises(UserError):
+            troubled.act(second | {"joints": joints})
+    assert np.array_equal(steady.act(second), troubled.act(second))
 
 
 def test_another_dataset_is_encoded(robot, episodes, tmp_path, monkeypatch):

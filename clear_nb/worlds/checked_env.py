@@ -56,6 +56,8 @@ def _number(name: str, value: Any) -> float:
 class CheckedEnv:
     """A user's environment. `bounds` are its lowest and highest actions, if it declares them."""
 
+    patience = 10_000  # the steps after which an episode with no time limit counts as endless
+
     def __init__(self, env: Any, pictures: bool = False) -> None:
         if not (hasattr(env, "reset") and hasattr(env, "step")):
             raise UserError(f"{env!r} is not an environment: it lacks reset or step.")
@@ -75,7 +77,6 @@ class CheckedEnv:
         if self._draws and getattr(env, "render_mode", None) != "rgb_array":
             raise UserError('The environment shows no image. Make it with render_mode="rgb_array".')
         self.time_limit = _time_limit(env)
-        self.patience = 10_000  # the steps after which an episode with no time limit is endless
         self._steps = 0
 
     def _observe(self, observation: Any, info: Any) -> tuple[Any, dict[str, Any]]:
@@ -107,6 +108,10 @@ class CheckedEnv:
         if not (isinstance(start, tuple | list) and len(start) == 2):
             raise UserError(_OLD_GYM)
         return self._observe(*start)
+
+    def finite_bounds(self) -> list[list[float]] | None:
+        finite = self.bounds is not None and np.isfinite(self.bounds).all()
+        return np.asarray(self.bounds).tolist() if finite else None
 
     def clipped(self, action: Any) -> Array:
         """The nearest action within the bounds, in their own precision."""

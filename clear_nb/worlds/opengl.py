@@ -112,8 +112,13 @@ def _mend_gymnasium(rendering: Any) -> None:
 @cache
 def share_opengl() -> None:
     """Let renderers open, draw and close in any order."""
-    choose_backend()
+    backend = choose_backend()
     with suppress(ImportError, RuntimeError, AttributeError):  # then it cannot draw at all
         _mend_dm_control(import_module("dm_control._render.base").ContextBase)
+        if (
+            backend == "egl"
+        ):  # at exit, leave the display for dm_control to close, after its contexts
+            egl = vars(import_module("mujoco.egl"))
+            egl["_terminate_display"] = lambda: egl.update(EGL_DISPLAY=None)
     with suppress(ImportError, gymnasium.error.DependencyNotInstalled):
         _mend_gymnasium(import_module("gymnasium.envs.mujoco.mujoco_rendering"))
