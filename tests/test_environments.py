@@ -23,6 +23,7 @@ from gymnasium.wrappers import FrameStackObservation, GrayscaleObservation, Resc
 
 import clear_nb
 from clear_nb import UserError
+from clear_nb._base.contents import content_hash
 from clear_nb._base.registry import receive
 from clear_nb.data.sensors import load_sensors
 from clear_nb.runs.playing import require_suitable
@@ -308,13 +309,24 @@ def test_an_id_of_this_process_is_known_by_its_content_and_can_be_sent(monkeypat
 
     others = [register(2), register(1, kwargs={"g": 5}), register(1, max_episode_steps=5)]
     assert register(1) == register(1) and len({*others, register(1)}) == 4
+    digest = env_digest("Paid-v0")
     sent = cloudpickle.dumps(env_to_send("Paid-v0"))
     receive(pickle.loads(sent))
     register(2)
     assert first_reward("Paid-v0") == 2  # what this process sent does not outlive an edit
     monkeypatch.setattr(user_envs, "_THIS_PROCESS", "a worker")
-    assert first_reward("Paid-v0") == 1
+    assert first_reward("Paid-v0") == 1 and env_digest("Paid-v0") == digest
     user_envs._RECEIVED.clear()
+
+
+def test_weights_count_and_hashing_disturbs_nothing(tmp_path):
+    network = torch.nn.Sequential(torch.nn.Linear(2, 2))
+    with (tmp_path / "log").open("w") as network.log:
+        before = content_hash(network.forward)
+        network.log.write("still open")
+    assert content_hash(network.forward) == before
+    network[0].bias.data += 1e-3
+    assert content_hash(network.forward) != before
 
 
 class Dot(gymnasium.Env):

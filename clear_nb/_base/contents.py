@@ -11,6 +11,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import partial
+from logging import Logger
 from pathlib import PurePath
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -57,10 +58,10 @@ def _parts(value: Any) -> list[Any]:
     match value:
         case dict():
             return [part for pair in list(value.items()) for part in pair]
-        case list() | tuple():
+        case list() | tuple() | set() | frozenset():
             return list(value)
-        case set() | frozenset():
-            return sorted(map(content_hash, value))
+        case Logger():
+            return []
         case ModuleType() if _from_library(value):
             return [value.__name__]
         case ModuleType():
@@ -80,8 +81,9 @@ def _parts(value: Any) -> list[Any]:
             return [value.fget]
         case partial():
             return [value.func, value.args, value.keywords]
-    if hasattr(type(value), "detach"):  # a tensor
-        return [value.detach().cpu().double().numpy()]
+    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+        with suppress(TypeError, ValueError, RuntimeError):  # it may hold no plain numbers
+            return [value.detach().cpu().double().numpy()]
     slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
     return [type(value), getattr(value, "__dict__", None), slots]
 
@@ -96,11 +98,15 @@ def content_hash(value: Any) -> str:
         if value is None or isinstance(value, int | float | bytes | np.generic):
             return repr(value)
         if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-            return f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
+            content = hashlib.sha256(np.ravel(value).view(np.uint8).data).hexdigest()
+            return f"{value.dtype} {value.shape} {content}"
         if id(value) not in known:
             known[id(value)] = value, "itself"
             parts = _parts(value) if depth < _MAX_DEPTH else []
-            known[id(value)] = value, short_hash([describe(part, depth + 1) for part in parts])
+            described = [describe(part, depth + 1) for part in parts]
+            if isinstance(value, set | frozenset):
+                described.sort()
+            known[id(value)] = value, short_hash(described)
         return known[id(value)][1]
 
     return short_hash(describe(value, 0))

@@ -112,7 +112,7 @@ class _Recorder:
         return Episode(actions=actions, rewards=rewards, terminated=moment.terminated, **columns)
 
 # %% ../../nbs/plumbing/data/collecting.ipynb #2c564134
-_Trace = dict[str, list[Array]]  # what the "env" did, and what the "policy" did
+_Trace = dict[str, list[Any]]  # what the "env" did, and what the "policy" did
 _SEEN = ("frames", "proprio", "states")
 
 

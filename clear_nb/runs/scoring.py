@@ -210,9 +210,9 @@ def _in_own_env(
     run: Run, env: Environment | str, test: _Test, place: PathLike | None
 ) -> dict[str, float]:
     """They are the run's own returns if it has no world, and are tested as its settings say."""
+    tested = {"version": 1, "name": env_name(env), "digest": env_digest(env)}
     with environments(run, env, test.episodes) as envs:
         returns = _returns(run, envs, test)
-    tested = {"version": 1, "name": env_name(env), "digest": env_digest(env)}
     name = f"env-{tested['digest']}"
     if test != (run.settings.evaluation.episodes, run.seed):
         name += f"-{test.episodes}-episodes-seed-{test.seed}"

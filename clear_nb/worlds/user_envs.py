@@ -35,6 +35,10 @@ from .environment import Environment
 from .opengl import share_opengl
 
 # %% ../../nbs/plumbing/worlds/user_envs.ipynb #9aa29574
+_THIS_PROCESS = uuid.uuid4().hex
+_RECEIVED: Registry[tuple[str, Any]] = Registry("environment", {})  # its sender, and its maker
+
+
 def _cannot_make(name: str, error: Exception) -> UserError:
     return UserError(
         f"Cannot make the environment {name!r}: {error} "
@@ -52,6 +56,9 @@ def _in_memory(entry: Any) -> Any:
 
 def _maker(name: str) -> Any:
     """The spec of a Gymnasium id, or else a function or its whole name."""
+    sender, received = _RECEIVED.get(name, (_THIS_PROCESS, None))
+    if sender != _THIS_PROCESS:  # where it was sent from, the name may have a new meaning by now
+        return received
     if is_function_name(name):
         return _in_memory(anchored(name, Path.cwd()))
     module, _, label = name.rpartition(":")
@@ -87,19 +94,13 @@ def env_name(env: Environment | str) -> str:
     return re.split(r"[/\\]", env)[-1] if is_function_name(env) else env
 
 # %% ../../nbs/plumbing/worlds/user_envs.ipynb #e7b0c15e
-_THIS_PROCESS = uuid.uuid4().hex
-_RECEIVED: Registry[tuple[str, Any]] = Registry("environment", {})  # its sender, and its maker
-
-
 def env_to_send(name: str) -> Sent:
     """What another process must `receive` before it can open this environment."""
     return [(_RECEIVED.kind, name, (_THIS_PROCESS, _maker(name)))]
 
 # %% ../../nbs/plumbing/worlds/user_envs.ipynb #79c8a3df
 def _make(name: str, pictures: bool) -> Any:
-    sender, maker = _RECEIVED.get(name, (_THIS_PROCESS, None))
-    if sender == _THIS_PROCESS:  # the name may have been given a new meaning since
-        maker = _maker(name)
+    maker = _maker(name)
     if not isinstance(maker, EnvSpec):
         factory = find_function(maker) if isinstance(maker, str) else maker
         try:
