@@ -215,7 +215,11 @@ def _import(
     distraction: Annotated[str | None, Option(help="That task's. Default: clean.")] = None,
     videos: _Videos = None,
     look: Annotated[
-        str | None, Option(help="MuJoCo's current or older floor. Default: that of the data.")
+        str | None,
+        Option(help="MuJoCo's current or older floor, or our plain. Default: the data's."),
+    ] = None,
+    action_repeat: Annotated[
+        int | None, Option(help="The data's, where the import cannot tell. A --task's is 2.")
     ] = None,
 ) -> None:
     """Convert a foreign dataset."""
@@ -223,7 +227,7 @@ def _import(
 
     options: dict[str, Any] = {"camera": camera, "alignment": alignment, "done": done}
     options |= {"size": size, "pixel_range": pixel_range, "keys": _pairs(key), "look": look}
-    options["proprio"] = proprio
+    options |= {"proprio": proprio, "action_repeat": action_repeat}
     _describe(
         import_dataset(path, out, task=task, distraction=distraction, videos=videos, **options)
     )

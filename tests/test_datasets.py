@@ -40,6 +40,35 @@ def test_a_failed_write_is_unfinished_and_can_be_repeated(episodes, tmp_path):
     assert clear_nb.write_dataset(episodes(3, 4), tmp_path).lengths.tolist() == [3, 4]
 
 
+COPIES = {
+    "exact": lambda e: e,
+    "relabelled": lambda e: replace(e, rewards=e.rewards + 1, terminated=True),
+    "rounded": lambda e: replace(e, actions=e.actions.astype(np.float16)),
+    "recoded": lambda e: replace(e, frames=e.frames ^ 3),
+    "cut short": lambda e: clear_nb.Episode(e.frames[:-2], e.actions[:-2], e.rewards[:-2]),
+    "begun late": lambda e: clear_nb.Episode(e.frames[1:], e.actions[1:], e.rewards[1:]),
+}
+
+
+@pytest.mark.parametrize("kind", COPIES)
+def test_an_episode_and_its_copy_stay_on_one_side_of_the_split(kind, episodes, tmp_path):
+    made = episodes(*[12] * 11)
+    data = clear_nb.write_dataset([*made, *map(COPIES[kind], made[::-1])], tmp_path)
+    assert data.held_out == [9, 12] and len(data.training) == 20
+
+
+@pytest.mark.parametrize("shared", ["actions", "frames"])
+def test_episodes_that_only_act_or_look_alike_are_no_copies(shared, episodes, tmp_path):
+    made = episodes(*[9] * 20)
+    made = [replace(episode, **{shared: getattr(made[0], shared)}) for episode in made]
+    assert clear_nb.write_dataset(made, tmp_path).held_out == [9, 19]
+
+
+def test_copies_of_one_episode_hold_nothing_out(episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(3) * 40, tmp_path)
+    assert data.held_out == [] and len(data.training) == 40
+
+
 def test_short_episodes_are_counted_aloud(episodes, tmp_path):
     data = clear_nb.write_dataset(episodes(2, 9, 3, 9), tmp_path)
     with pytest.warns(UserWarning, match="Skipping 2 episodes"):

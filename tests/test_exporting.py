@@ -1,18 +1,23 @@
 """Exported encoders, policies and features, used as a stranger to clear_nb would use them."""
 
+import errno
 import json
 import re
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
 
+import minari
 import numpy as np
+import onnxruntime
 import pytest
 import torch
 
 import clear_nb
 from clear_nb.data.windows import Spec
+from clear_nb.data.world_file import describe_world
 from clear_nb.runs.catalogue import METHODS, method_class
 from clear_nb.runs.exporting import _check
 from clear_nb.runs.settings import resolve_settings
@@ -119,10 +124,96 @@ def test_d3rlpy_trains_on_an_export_by_the_how_tos_recipe(robot, tmp_path, monke
     [recipe] = re.findall(r"```python\n(.*?)```", page, re.DOTALL)
     monkeypatch.setattr("clear_nb.runs.exporting._traced", lambda program: b"")
     run = clear_nb.train(robot, preset="tiny", out=tmp_path / "run", policy=False)
-    clear_nb.export_run(run, tmp_path / "out")
+    arrays = dict(np.load(clear_nb.export_run(run, tmp_path / "out")[-1]))
+    arrays = {name: np.concatenate([values] * 4) for name, values in arrays.items()}
+    for name in ("observations", "actions"):
+        arrays[name][:, 0] = 15  # a constant
+        arrays[name][3, 1] = 1e9  # a stray
+    arrays["rewards"][5] = 1e30
+    np.savez(tmp_path / "out/features.npz", **arrays)
 
     monkeypatch.setenv("PYTHONPATH", str(root / ".tools/peers"))
-    command = [sys.executable, "-c", recipe, "out"]
+    command = [sys.executable, "-c", recipe.replace("=200", "=20"), "out"]
     printed = subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, text=True)
     error = float(printed.stdout.split("held-out action error:")[1])
     assert 1 < error < 180**2  # in the robot's own units, of which the widest spans 180
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """An export of a robot's run whose request holds a path, as an earlier release's may."""
+    home = tmp_path_factory.mktemp("private")
+    rng = np.random.default_rng(0)
+    frames = rng.integers(256, size=(9, 16, 16, 3), dtype=np.uint8)
+    episode = clear_nb.Episode(
+        frames, rng.random((8, 2)), rng.random(8), proprio=rng.random((9, 3))
+    )
+    data = clear_nb.write_dataset([episode], home / "data")
+    clear_nb.train(data, "bc", preset="tiny", out=home / "run")
+    manifest = json.loads((home / "run/run.json").read_text())
+    manifest["request"]["origin"]["env"] = f"{home}/my envs/arm.py:make"
+    (home / "run/run.json").write_text(json.dumps(manifest))
+    clear_nb.export_run(home / "run", home / "out", onnx=True)
+    return home
+
+
+def test_an_export_holds_no_local_path(shared):
+    places = [shared, Path(clear_nb.__file__).parent, Path(torch.__file__).parent]
+    for file in (shared / "out").iterdir():
+        assert not [place for place in places if str(place).encode() in file.read_bytes()], file
+    assert '"arm.py:make"' in (shared / "out/export.json").read_text()
+
+
+def test_a_bad_reading_does_not_reach_an_exported_memory(shared):
+    policy = torch.export.load(shared / "out/policy.pt2").module()
+    frame, bad = torch.zeros(2, 16, 16, 3, dtype=torch.uint8), torch.zeros(2, 3)
+    memory = policy(frame, bad, policy.start.repeat(2, 1))[1]
+    bad[0, 1] = torch.nan
+    with pytest.raises(RuntimeError, match="NaN"):
+        policy(frame, bad, memory)
+    inputs = {"frame": frame.numpy() + 9, "proprio": bad.numpy(), "memory": memory.numpy()}
+    action, after = onnxruntime.InferenceSession(shared / "out/policy.onnx").run(None, inputs)
+    assert np.isnan(action[0]).all() and np.isfinite(action[1]).all()
+    assert np.array_equal(after[0], memory[0]) and not np.array_equal(after[1], memory[1])
+
+
+def test_an_export_replaces_the_last_one_whole(shared, tmp_path, monkeypatch):
+    monkeypatch.setattr("clear_nb.runs.exporting._traced", lambda program: b"")
+    out = shutil.copytree(shared / "out", tmp_path / "out")
+    (out / "notes.txt").write_text("mine")
+    manifest = (out / "export.json").read_text()
+    (out / "export.json").write_text(manifest.replace("arm.py", "/home/jo/arm.py"))
+    generator = torch.get_rng_state()
+    clear_nb.export_run(shared / "run", out, features=False)
+    names = {path.name for path in out.glob("[a-z]*")}
+    assert names == {"export.json", "encoder.pt2", "policy.pt2", "notes.txt"}
+    assert (out / "export.json").read_text() == manifest
+    assert torch.equal(torch.get_rng_state(), generator)
+
+
+def test_minari_gets_no_rewards_that_the_data_lacks(episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(4, rewards=False), tmp_path / "data")
+    folder = clear_nb.export_minari(data, tmp_path / "arm-v0")
+    assert np.isnan(minari.MinariDataset(folder / "data")[0].rewards).all()
+    assert clear_nb.load_dataset(folder).digest == data.digest
+
+
+def test_minari_recovers_the_datas_world(data, tmp_path):
+    theirs = minari.MinariDataset(clear_nb.export_minari(data, tmp_path / "cheetah-v0") / "data")
+    env = theirs.recover_environment()
+    assert describe_world(env.unwrapped.world).items() <= data.origin.items()
+    assert env.observation_space == theirs.observation_space
+    assert env.action_space == theirs.action_space
+
+
+def test_a_full_disk_leaves_no_minari_export(episodes, tmp_path):
+    resource = pytest.importorskip("resource")
+    data = clear_nb.write_dataset(episodes(*[20] * 9), tmp_path / "data")
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, usual[1]))
+    try:
+        with pytest.raises(OSError) as error:
+            clear_nb.export_minari(data, tmp_path / "arm-v0")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert error.value.errno == errno.EFBIG and list(tmp_path.iterdir()) == [data.path]

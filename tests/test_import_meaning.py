@@ -14,7 +14,8 @@ import pytest
 import clear_nb
 from clear_nb import UserError
 from clear_nb.data.world_file import load_world
-from clear_nb.worlds.distractions import World
+from clear_nb.worlds.distractions import World, make_world
+from clear_nb.worlds.tasks import Simulator
 
 FRAMES = np.tile(np.arange(0, 120, 20, dtype="u1")[:, None, None, None], (1, 16, 16, 3))
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 123456\n"
@@ -129,13 +130,49 @@ def test_the_last_frame_comes_from_the_next_copy(name, arrays):
     assert episode.states[:, 0].tolist() == [0, 1, 2, 3, 4, 5, 5]
 
 
-def test_whole_number_actions_are_refused_or_pointed_out(arrays, recwarn):
-    with pytest.raises(UserError, match="discrete actions"):
-        arrays(actions=np.arange(6)[:, None])
-    arrays(actions=np.eye(6, dtype=int))
-    assert not recwarn
-    with pytest.warns(UserWarning, match="whole numbers"):
-        arrays(actions=np.arange(12).reshape(6, 2))
+def test_whole_number_actions_are_refused_unless_they_are_amounts(arrays):
+    for codes in (np.arange(6)[:, None], np.arange(12).reshape(6, 2)):
+        with pytest.raises(UserError, match="discrete actions"):
+            arrays(actions=codes)
+    for amounts in (np.eye(6, dtype=int), 300 * np.arange(12).reshape(6, 2)):
+        assert np.array_equal(arrays(actions=amounts)[0].actions, amounts[:-1])
+
+
+def test_actions_that_are_the_readings_are_refused(arrays):
+    joints = np.random.default_rng(0).normal(size=(6, 3))
+    logged = {"joints": joints, "actions": joints[:, [2, 0]].astype("f4")}
+    with pytest.raises(UserError, match="equal the readings.*--alignment arriving"):
+        arrays({"alignment": "leaving", "proprio": "joints"}, **logged)
+    [episode] = arrays({"alignment": "arriving", "proprio": "joints"}, **logged)
+    assert np.array_equal(episode.actions, episode.proprio[1:, [2, 0]])
+
+
+def test_a_bare_done_is_settled_by_the_data_or_asked_about(arrays):
+    dones = [0, 1, 0, 0, 0, 1]
+    with pytest.raises(UserError, match="Say which with --done"):
+        arrays(dones=dones, rewards=np.arange(6.0) + 1)
+    with pytest.warns(UserWarning, match="count as terminal"):
+        assert arrays(dones=dones, rewards=dones).terminated.all()
+
+
+def test_every_file_gives_the_same_arrays_in_the_same_order(tmp_path):
+    parts = {"actions/arm": np.ones(5), "actions/hand": np.zeros(5)}
+    np.savez(tmp_path / "1.npz", top=FRAMES, **parts)
+    np.savez(tmp_path / "2.npz", top=FRAMES, **dict(reversed(parts.items())))
+    assert clear_nb.load_dataset(tmp_path)[1].actions[0].tolist() == [1, 0]
+    np.savez(tmp_path / "3.npz", wrist=FRAMES, **parts)
+    with pytest.raises(UserError, match="frames are wrist in .*3.npz, and top"):
+        clear_nb.load_dataset(tmp_path)
+
+
+def test_the_cache_follows_a_video_wherever_its_template_leads(lerobot):
+    root = lerobot(video_path="clips/{video_key}/0.mp4")
+    (root / "videos").rename(root / "clips")
+    with pytest.warns(UserWarning):
+        clear_nb.load_dataset(root)
+    (root / "clips/cam/0.mp4").write_bytes(b"changed")
+    with pytest.raises(UserError, match="0.mp4"):
+        clear_nb.load_dataset(root)
 
 
 def test_a_numbered_folder_for_each_episode(tmp_path):
@@ -166,30 +203,29 @@ def test_a_vector_named_observation_does_not_make_a_file_drq(arrays):
 
 
 @pytest.mark.parametrize("old_floor", [False, True])
-def test_the_simulator_takes_the_datas_floor(old_floor, tmp_path, recwarn):
+def test_the_simulator_takes_the_datas_floor(old_floor, tmp_path):
     renderer = World("cheetah-run", "clean", 32, (), True, old_floor).open_renderer()
     renderer.begin(100)
     pose = renderer.camera.simulator.pose
     frame = renderer.draw(pose).pixels
     np.savez(tmp_path / "a.npz", frames=[frame] * 3, actions=np.zeros((2, 6)))
     data = clear_nb.import_dataset(tmp_path / "a.npz", tmp_path / "out", task="cheetah-run")
-    assert not [one for one in recwarn if "does not look" in str(one.message)]
     assert np.array_equal(load_world(data.path).open_renderer().draw(pose).pixels, frame)
 
     own, other = ("older", "current") if old_floor else ("current", "older")
-    with pytest.warns(UserWarning, match=f"does not look like this data.*--look {own}"):
+    with pytest.raises(UserError, match=f"does not look like this data.*--look {own}"):
         clear_nb.import_dataset(
             tmp_path / "a.npz", tmp_path / other, task="cheetah-run", look=other
         )
 
 
-def test_data_from_another_world_is_pointed_out(tmp_path):
+def test_data_from_another_world_is_refused(tmp_path):
     np.savez(tmp_path / "a.npz", frames=FRAMES + 130, actions=np.zeros((5, 1)))
-    with pytest.warns(UserWarning, match="does not look like this data.*Check --task"):
+    with pytest.raises(UserError, match="does not look like this data.*Check --task"):
         clear_nb.import_dataset(tmp_path / "a.npz", tmp_path / "out", task="cartpole-swingup")
 
 
-def test_a_walkers_random_starts_are_no_reason_for_a_warning(tmp_path, recwarn):
+def test_a_walkers_random_starts_are_no_reason_for_a_refusal(tmp_path):
     renderer = World("walker-walk", "clean", 32, (), True).open_renderer()
     (tmp_path / "in").mkdir()
     for seed in range(100, 103):
@@ -198,4 +234,60 @@ def test_a_walkers_random_starts_are_no_reason_for_a_warning(tmp_path, recwarn):
         frame[:2] = 255  # stands for the few pixels that another MuJoCo draws differently
         np.savez(tmp_path / f"in/{seed}.npz", frames=[frame] * 3, actions=np.zeros((2, 6)))
     clear_nb.import_dataset(tmp_path / "in", tmp_path / "out", task="walker-walk")
-    assert not [one for one in recwarn if "does not look" in str(one.message)]
+
+
+def save_played(path, task, repeat=2, steps=12, world=None, **extra):
+    """Random actions in `task`. Only the first frame is drawn, since no other is compared."""
+    renderer = (world or World(task, "clean", 24, (), True)).open_renderer()
+    renderer.begin(100)
+    frame = renderer.draw(renderer.camera.simulator.pose).pixels
+    simulator = Simulator(task)
+    simulator.reset(100)
+    actions = np.random.default_rng(0).uniform(-1, 1, (steps, simulator.action_size))
+    rewards = [sum(simulator.step(action)[1] for _ in range(repeat // 2)) for action in actions]
+    arrays = {"frames": [frame] * (steps + 1), "actions": actions, "rewards": rewards} | extra
+    np.savez(path / "a.npz", **{k: v for k, v in arrays.items() if v is not None})
+    return path / "a.npz"
+
+
+@pytest.mark.parametrize(
+    ("played", "named", "message"),
+    [
+        ({"task": "walker-walk"}, "cheetah-run", "does not look like"),
+        ({"task": "cartpole-balance"}, "cartpole-balance_sparse", "those of cartpole-balance,"),
+        ({"task": "cartpole-balance", "repeat": 4}, "cartpole-balance", "repeat of 2.*cannot earn"),
+        ({"task": "cheetah-run", "repeat": 4}, "cheetah-run", "those of a repeat of 4"),
+        ({"task": "cartpole-swingup", "steps": 501}, "cartpole-swingup", "repeat of 2.*too long"),
+    ],
+)
+def test_another_task_or_action_repeat_is_refused(played, named, message, tmp_path):
+    with pytest.raises(UserError, match=message):
+        clear_nb.import_dataset(save_played(tmp_path, **played), tmp_path / "out", task=named)
+    assert not (tmp_path / "out").exists()
+
+
+def test_episodes_that_are_whole_at_another_repeat_need_the_users_word(tmp_path):
+    path = save_played(tmp_path, "cartpole-swingup", steps=250, rewards=None)
+    with pytest.raises(UserError, match="whole at a repeat of 4.*--action-repeat 2"):
+        clear_nb.import_dataset(path, tmp_path / "out", task="cartpole-swingup")
+    clear_nb.import_dataset(path, tmp_path / "out", task="cartpole-swingup", action_repeat=2)
+
+
+def test_the_backgrounds_must_be_the_worlds_clips(tmp_path):
+    options = {"task": "cartpole-swingup", "distraction": "single-video"}
+    path = save_played(tmp_path, options["task"])
+    with pytest.raises(UserError, match="background is not the one"):
+        clear_nb.import_dataset(path, tmp_path / "out", **options)
+    world = make_world(**options, size=24, full_quality=True)
+    path = save_played(tmp_path, options["task"], world=world)
+    clear_nb.import_dataset(path, tmp_path / "out", **options)
+    with pytest.raises(UserError, match="does not look like"):
+        clear_nb.import_dataset(path, tmp_path / "clean", task=options["task"])
+
+
+def test_a_states_parts_are_put_in_the_tasks_order(tmp_path):
+    states = np.tile(Simulator("cartpole-swingup").reset(100), (13, 1))
+    parts = {"obs/velocity": states[:, 3:], "obs/position": states[:, :3]}
+    path = save_played(tmp_path, "cartpole-swingup", **parts)
+    [episode] = clear_nb.import_dataset(path, tmp_path / "out", task="cartpole-swingup")
+    assert np.array_equal(episode.states, states)

@@ -6,6 +6,7 @@ import shutil
 import sys
 import tracemalloc
 from pathlib import Path
+from types import SimpleNamespace
 
 import h5py
 import numpy as np
@@ -519,6 +520,29 @@ def test_a_changed_source_is_never_mistaken_for_the_old_one(foreign, tmp_path, m
     with pytest.raises(UserError, match="episode 2 differs"):
         clear_nb.import_dataset(path, kept.path)
     assert clear_nb.load_dataset(kept.path)[2].rewards[0] == 0.5
+
+
+def test_what_is_stored_opens_without_a_write(foreign, tmp_path, monkeypatch):
+    path = foreign("npz_each")
+    cached, kept = clear_nb.load_dataset(path), clear_nb.import_dataset(path, tmp_path / "out")
+    for writing in ("claim", "FileLock"):
+        monkeypatch.setattr(f"clear_nb.data.foreign.importing.{writing}", None)
+    assert clear_nb.load_dataset(path).path == cached.path
+    assert clear_nb.import_dataset(path, kept.path).digest == kept.digest
+    with pytest.raises(UserError, match="size is None there and 10 here"):
+        clear_nb.import_dataset(path, kept.path, size=10)
+
+
+def test_a_late_refusal_comes_before_any_work(foreign, tmp_path, monkeypatch):
+    path = foreign("npz_each")
+    monkeypatch.setattr(_conversion._Draft, "finish", None)
+    with monkeypatch.context() as patch, pytest.raises(UserError, match="Make room.*--size"):
+        patch.setattr(shutil, "disk_usage", lambda place: SimpleNamespace(free=1000))
+        clear_nb.import_dataset(path, tmp_path / "out")
+    np.savez(path / "3.npz", **own_rows(truth(0)) | {"rewards": np.full(5, np.nan)})
+    with pytest.raises(UserError, match="3.npz.*finite"):
+        clear_nb.import_dataset(path, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_resumed_import_does_not_convert_what_it_has(foreign, tmp_path, monkeypatch):

@@ -6,25 +6,34 @@
 __all__ = ['LOOKS', 'matched_world']
 
 # %% ../../../nbs/plumbing/data/foreign/likeness.ipynb #81f24a58
-import warnings
+from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from ..._base.arrays import Array
-from ...worlds.distractions import World
+from ..._base.errors import UserError
+from ._dynamics import USE_AN_ENV
+from ...worlds.distractions import Frame, World
 
 # %% ../../../nbs/plumbing/data/foreign/likeness.ipynb #5fdb5e47
-LOOKS = ("current", "older")
+LOOKS = ("current", "older", "plain")
 
 
-def _mismatch(world: World, firsts: Array) -> float:
-    """The share of pixels that differ from the nearest start, for a typical first frame."""
+def _starts(world: World) -> list[Frame]:
     renderer = world.open_renderer()
-    shares = []
-    for seed in range(24):
+    frames = []
+    for seed in range(16):
         renderer.begin(seed)
-        frame = renderer.draw(renderer.camera.simulator.pose)
+        frames.append(renderer.draw(renderer.camera.simulator.pose))
+    return frames
+
+
+def _mismatch(starts: Sequence[Frame], firsts: Array) -> float:
+    """The share of pixels that differ from the nearest start, for a typical first frame."""
+    shares = []
+    for frame in starts:
         compared = ~frame.agent_mask
         if frame.distractor_mask is not None:
             compared &= ~frame.distractor_mask
@@ -33,31 +42,58 @@ def _mismatch(world: World, firsts: Array) -> float:
     return float(np.median(np.min(shares, 0)))
 
 
-def _tolerance(world: World) -> float:
+def _tolerance(starts: list[Frame]) -> float:
     """The mismatch of the world's own starts, and a margin for other versions of MuJoCo."""
-    renderer = world.open_renderer()
-    firsts = []
-    for seed in range(24, 33):
-        renderer.begin(seed)
-        firsts.append(renderer.draw(renderer.camera.simulator.pose).pixels)
-    return _mismatch(world, np.stack(firsts)) + 0.12
+    shares = [_mismatch(starts[:i] + starts[i + 1 :], f.pixels[None]) for i, f in enumerate(starts)]
+    return max(shares) + 0.12
+
+
+def _shows_the_sky(world: World, starts: Sequence[Frame], firsts: Array) -> bool:
+    """Whether the data has the world's clips, or else the pixels that no start changes."""
+    sky = starts[0].distractor_mask
+    clips = world.clips
+    if not clips:
+        clips = [starts[0].pixels[None]]
+        sky = np.ptp([frame.pixels for frame in starts], axis=0).max(-1) <= 1
+    if sky is None or sky.mean() < 0.05:
+        return True
+    gaps = [  # medians, since the data's agent may cover a part
+        min(np.median(np.abs(clip[:, sky] - first[sky]), (1, 2)).min() for clip in clips)
+        for first in firsts.astype(np.int16)
+    ]
+    return bool(np.median(gaps) <= 6)
 
 
 def matched_world(world: World, firsts: Array, look: str | None) -> World:
-    """`world` with the given look, or the one more like the (N, H, W, 3) first frames."""
-    worlds = {name: replace(world, old_floor=name == "older") for name in LOOKS}
-    if world.distraction.startswith("colors") or world.distraction == "camera":
-        return worlds[look or "current"]  # no two frames have the same colours
-    shares = {name: _mismatch(one, firsts) for name, one in worlds.items()}
-    best = "older" if shares["older"] < shares["current"] - 0.01 else "current"
+    """`world` with the given look, or the one most like the (N, H, W, 3) first frames."""
+    worlds = {
+        name: replace(world, old_floor=name == "older", full_quality=name != "plain")
+        for name in LOOKS
+    }
+    starts = cache(lambda name: _starts(worlds[name]))  # drawing is slow
+
+    def share(name: str) -> float:
+        return _mismatch(starts(name), firsts)
+
+    is_painted = world.distraction.startswith("colors") or world.distraction == "camera"
+    margin = 1 if is_painted else 0.01  # new colours hide which look it is
+    best = "current"
+    for name in LOOKS[1:]:
+        if share(best) > margin and share(name) < share(best) - margin:
+            best = name
     chosen = look or best
-    if shares[chosen] > min(_tolerance(worlds[chosen]), shares[best] + 0.03):
+    unlike = "The simulator does not look like this data"
+    if share(chosen) > min(_tolerance(starts(chosen)), share(best) + 3 * margin):
         advice = (
-            "Check --task, --distraction and --camera." if chosen == best else f"Try --look {best}."
+            "Check --task, --distraction and --camera" if chosen == best else f"Try --look {best}"
         )
-        warnings.warn(
-            f"The simulator does not look like this data: {shares[chosen]:.0%} of the pixels "
-            f"differ at the start of an episode. Returns may be lower for that. {advice}",
-            stacklevel=4,
+        raise UserError(
+            f"{unlike}: {share(chosen):.0%} of the pixels differ at the start of an episode. "
+            f"{advice}, or {USE_AN_ENV}."
+        )
+    if not _shows_the_sky(world, starts(chosen), firsts):
+        raise UserError(
+            f"{unlike}, whose background is not the one that would be shown. "
+            f"Check --distraction and --videos, or {USE_AN_ENV}."
         )
     return worlds[chosen]
