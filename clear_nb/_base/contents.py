@@ -81,7 +81,7 @@ def _parts(value: Any) -> list[Any]:
             return [value.fget]
         case partial():
             return [value.func, value.args, value.keywords]
-    if isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ())):
+    if "torch" in sys.modules and sys.modules["torch"].is_tensor(value):
         with suppress(TypeError, ValueError, RuntimeError):  # it may hold no plain numbers
             return [value.detach().cpu().double().numpy()]
     slots = [getattr(value, name, None) for name in getattr(type(value), "__slots__", ())]
