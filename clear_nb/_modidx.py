@@ -816,6 +816,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
             'clear_nb.data.scales': { 'clear_nb.data.scales._coarse': ('plumbing/data/scales.html#_coarse', 'clear_nb/data/scales.py'),
                                       'clear_nb.data.scales._faint': ('plumbing/data/scales.html#_faint', 'clear_nb/data/scales.py'),
                                       'clear_nb.data.scales._flickers': ('plumbing/data/scales.html#_flickers', 'clear_nb/data/scales.py'),
+                                      'clear_nb.data.scales._resting_near_zero': ( 'plumbing/data/scales.html#_resting_near_zero',
+                                                                                   'clear_nb/data/scales.py'),
                                       'clear_nb.data.scales.centre_and_scale': ( 'plumbing/data/scales.html#centre_and_scale',
                                                                                  'clear_nb/data/scales.py'),
                                       'clear_nb.data.scales.only_rounding': ( 'plumbing/data/scales.html#only_rounding',

@@ -62,12 +62,13 @@ RESTING = {
     "rounding at zero": draw(-1e-16, 1e-16, ROWS),
     "ticks": 12.5 + TICK * draw(-1, 1, ROWS).round(),
     "one tick": 12.5 + TICK * (np.arange(ROWS) == 7),
+    "one tick at zero": TICK * (np.arange(ROWS) == 7),
     "noise": 12.5 + draw(-0.01, 0.01, ROWS),
     "noise at zero": draw(-0.01, 0.01, ROWS),
 }
 MOVING = {
     "gripper": np.arange(ROWS) // 20 % 2,
-    "rare gripper": np.arange(ROWS) % 100 == 0,
+    "rare gripper": np.arange(ROWS) % 300 < 3,
     "radians": 3 + 0.05 * np.sin(np.arange(ROWS) / 5),
     "tiny": 1e-6 * np.sin(np.arange(ROWS) / 5),
     "far from zero": 1e4 + np.sin(np.arange(ROWS) / 5),
@@ -91,6 +92,11 @@ def test_a_joint_that_moves_is_heard_in_any_units_and_despite_a_glitch(kind, uni
         readings[:, 2] /= min(unit, 1)  # any less is rounding, beside the second joint
     standard = calibrated(readings).standardise(torch.tensor(readings).float())
     assert (standard.amax(0) - standard.amin(0) > 0.99).all() and standard.abs().max() < 3
+
+
+def test_a_flag_that_flickers_is_heard_beside_readings_in_large_units():
+    readings = joints(draw(0, 1, ROWS).round()) * [50, 50, 1]
+    assert calibrated(readings).scale[2] == 1
 
 
 def test_ordinary_inputs_keep_the_published_scale():

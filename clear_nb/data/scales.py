@@ -72,6 +72,14 @@ def resting(values: Array) -> Array:
 HIDDEN = 1e20  # dividing by it leaves nothing
 
 
+def _resting_near_zero(values: Array) -> Array:
+    flickers = _flickers(values)
+    width = np.ptp(values, axis=0)
+    ticks = _coarse(values) & ~np.isin(width, (1, 2))  # flags are 0 and 1, or -1 and 1
+    noise = ~_coarse(values) & ~flickers[width.argmax()]
+    return np.asarray(_faint(values) & flickers & (ticks | noise))
+
+
 def centre_and_scale(inputs: Tensor, readings: int) -> tuple[Tensor, Tensor]:
     """For (N, D) inputs whose last columns are so many readings, with no strays."""
     deviation = inputs.std(0, correction=0)
@@ -82,9 +90,8 @@ def centre_and_scale(inputs: Tensor, readings: int) -> tuple[Tensor, Tensor]:
         values = values[:, -readings:]
         deviation = deviation[-readings:]
         coarse = _coarse(values)
-        flickers = _flickers(values)
-        least = torch.from_numpy(np.where(coarse, np.ptp(values, axis=0), 0))
+        width = np.ptp(values, axis=0)
+        least = torch.from_numpy(np.where(coarse, width, 0))
         scale[-readings:] = (deviation + (deviation / 10).clamp(max=1e-3)).maximum(least)
-        hiss = flickers & _faint(values) & ~coarse & ~flickers[np.ptp(values, axis=0).argmax()]
-        hidden[-readings:] = resting(values) | hiss
+        hidden[-readings:] = resting(values) | _resting_near_zero(values)
     return inputs.mean(0), scale.masked_fill(torch.from_numpy(hidden), HIDDEN)
