@@ -109,4 +109,6 @@ def content_hash(value: Any) -> str:
             known[id(value)] = value, short_hash(described)
         return known[id(value)][1]
 
-    return short_hash(describe(value, 0))
+    described = describe(value, 0)
+    known.clear()  # `describe` refers to itself, and would keep them all alive
+    return short_hash(described)
