@@ -19,7 +19,7 @@ import clear_nb
 from clear_nb.data.windows import Spec
 from clear_nb.data.world_file import describe_world
 from clear_nb.runs.catalogue import METHODS, method_class
-from clear_nb.runs.exporting import _check
+from clear_nb.runs.exporting import _check, _programs
 from clear_nb.runs.settings import resolve_settings
 
 pytestmark = pytest.mark.usefixtures("quick_figures")
@@ -175,6 +175,24 @@ def test_a_bad_reading_does_not_reach_an_exported_memory(shared):
     action, after = onnxruntime.InferenceSession(shared / "out/policy.onnx").run(None, inputs)
     assert np.isnan(action[0]).all() and np.isfinite(action[1]).all()
     assert np.array_equal(after[0], memory[0]) and not np.array_equal(after[1], memory[1])
+
+
+def test_an_export_refuses_frames_that_are_not_bytes(shared):
+    policy = torch.export.load(shared / "out/policy.pt2").module()
+    with pytest.raises(RuntimeError, match="dtype"):
+        policy(torch.zeros(1, 16, 16, 3), torch.zeros(1, 3), policy.start)
+
+
+def test_a_native_policy_brightens_frames_as_the_import_did(tmp_path):
+    rng = np.random.default_rng(0)
+    frames = rng.integers(100, size=(9, 16, 16, 3), dtype=np.uint8)
+    np.savez(tmp_path / "a.npz", frames=frames, actions=rng.random((8, 2)))
+    data = clear_nb.load_dataset(tmp_path / "a.npz", pixel_range=(10, 99))
+    native = _programs(clear_nb.train(data, "bc", preset="tiny", out=tmp_path / "run"))[
+        "native_policy"
+    ]
+    native.act = lambda frame, proprio, memory: frame
+    assert np.array_equal(native(torch.tensor(frames), None), data[0].frames)
 
 
 def test_an_export_replaces_the_last_one_whole(shared, tmp_path, monkeypatch):

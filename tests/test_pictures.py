@@ -10,6 +10,7 @@ from PIL import Image
 
 import clear_nb
 from clear_nb import UserError
+from clear_nb.data.sensors import load_sensors
 from clear_nb.worlds.footage import footage_hash, read_footage
 
 RAMP = np.tile(np.linspace(0, 1, 16), (16, 1))
@@ -23,7 +24,12 @@ DEEP = {
 
 def imported(folder, frames, **options):
     np.savez(folder / "a.npz", frames=frames, actions=np.ones((len(frames) - 1, 2)))
-    return clear_nb.import_dataset(folder / "a.npz", folder / "out", **options)[0].frames
+    stored = clear_nb.import_dataset(folder / "a.npz", folder / "out", **options)[0].frames
+    sensors = load_sensors(folder / "out", *stored.shape[1:3], has_proprio=False)
+    assert np.array_equal(
+        [sensors.frame(live) for live in frames], stored
+    )  # as a policy reads them
+    return stored
 
 
 @pytest.mark.parametrize("name", DEEP)

@@ -160,10 +160,17 @@ class _RobotPolicy(_Acting):
         return self.act(frame, [proprio], memory)
 
 
+def _byte_ranges(sensors: Sensors) -> list[tuple[float, ...]]:
+    """The values of black and white in each camera's uint8 frames, as `Sensors` reads them."""
+    ranges = (tuple(sensors.ranges.get(name, (0, 255))) for name in sensors.cameras)
+    return [(black, white) if 1 < white <= 255 else (0, 255) for black, white in ranges]
+
+
 class _NativePolicy(_Acting):
     def __init__(self, method: Method, actor: nn.Module, sensors: Sensors) -> None:
         super().__init__(method, actor)
         self.cameras = list(sensors.cameras.values())
+        self.ranges = _byte_ranges(sensors)
         self.join = JoinCameras(sensors)
 
     def sensed(self, count: int) -> dict[str, Tensor]:
@@ -172,7 +179,11 @@ class _NativePolicy(_Acting):
 
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         count = len(self.cameras)
-        return self.act(self.join(inputs[:count]), inputs[count:-1], inputs[-1])
+        frames = [
+            ((frame.float() - black) * (255 / (white - black))).round().clamp(0, 255)
+            for frame, (black, white) in zip(inputs[:count], self.ranges, strict=True)
+        ]
+        return self.act(self.join(frames), inputs[count:-1], inputs[-1])
 
 # %% ../../nbs/plumbing/runs/exporting.ipynb #7acc41cc
 def _follows(method: Method) -> bool:
@@ -228,6 +239,7 @@ def _programs(run: Run) -> dict[str, _Program]:
         actor = run.policy().actor
         programs["policy"] = (_RobotPolicy if model.proprio_inputs() else _Policy)(model, actor)
         as_they_came = list(map(tuple, run.sensors.cameras.values())) == [run.sensors.shape]
+        as_they_came &= set(_byte_ranges(run.sensors)) == {(0, 255)}
         if model.observes == "frames" and not as_they_came:
             programs["native_policy"] = _NativePolicy(model, actor, run.sensors)
     return programs

@@ -65,6 +65,7 @@ class Column:
     shape: tuple[int, ...]
     dtype: np.dtype[Any]
     fetch: Callable[[int, int], Array]
+    channels: str | None = None  # what the file's channels hold, if it is known
 
     @property
     def rows(self) -> int:

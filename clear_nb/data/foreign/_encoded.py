@@ -8,6 +8,7 @@ __all__ = ['decoded', 'as_pictures']
 # %% ../../../nbs/plumbing/data/foreign/encoded.ipynb #6b9e75ce
 import io
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image
@@ -15,6 +16,7 @@ from PIL import Image
 from ..._base.arrays import Array
 from ..episodes import _MAX_SIDE
 from ._columns import Column, reading
+from ._pixels import channel_kind
 from .fields import channels_first
 from ...worlds.pictures import upright_still
 
@@ -54,20 +56,16 @@ def _newest_grey(column: Column) -> Column:
         return column
     if column.shape[1 if first else 3] == 1 or max(column.shape[1:]) > _MAX_SIDE:
         return column
+    kind = channel_kind(next(column.blocks(0, min(column.rows, 64))))
+    if kind not in ("newest last", "newest first"):
+        return replace(column, channels=kind)
     axis = 1 if first else 3
-    rows = np.moveaxis(next(column.blocks(0, min(column.rows, 64))), axis, 1)
-    varied = (rows[1:] != rows[1:, :1]).any((1, 2, 3))
-    newest_last = (rows[1:, :-1] == rows[:-1, 1:]).all((1, 2, 3))
-    newest_first = (rows[1:, 1:] == rows[:-1, :-1]).all((1, 2, 3))
-    for newest, moved in [(-1, newest_last), (0, newest_first)]:
-        if varied.any() and moved[varied].mean() > 0.5:
 
-            def fetch(start: int, stop: int, newest: int = newest) -> Array:
-                return column.fetch(start, stop).take([newest], axis)
+    def fetch(start: int, stop: int) -> Array:
+        return column.fetch(start, stop).take([-1 if kind == "newest last" else 0], axis)
 
-            shape = (*column.shape[:axis], 1, *column.shape[axis + 1 :])
-            return Column(column.path, shape, column.dtype, fetch)
-    return column
+    shape = (*column.shape[:axis], 1, *column.shape[axis + 1 :])
+    return Column(column.path, shape, column.dtype, fetch, kind)
 
 
 def as_pictures(columns: Mapping[str, Column]) -> dict[str, Column]:

@@ -35,6 +35,7 @@ class Source:
     format: str
     files: Sequence[Path]
     tables: Callable[[], Iterator[Table]]
+    guessed: dict[str | None, tuple[float, float]] = field(default_factory=dict)  # pixel ranges
 
 # %% ../../../nbs/plumbing/data/foreign/fields.ipynb #b59ca7b5
 NAMES = {

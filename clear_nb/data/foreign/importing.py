@@ -27,7 +27,12 @@ from ..._base.files import PathLike, cache_folder, claim, require_same, stored_r
 from ..._base.progress import progress
 from ..episodes import Episode
 from ._arrays import open_arrays
-from ._cameras import convert_cameras, find_sensors, first_table
+from clear_nb.data.foreign._cameras import (
+    calibrated_sensors,
+    convert_cameras,
+    find_sensors,
+    first_table,
+)
 from ._columns import reading, visible
 from ._dynamics import OPENING, require_dynamics, state_order
 from ._lerobot import open_lerobot
@@ -218,7 +223,7 @@ def _store(
         rest = convert_cameras(source, settled, skip) if skip else episodes
         bar = progress(rest, "Importing", total=len(found.lengths), initial=skip, unit="episode")
         writer.write(bar, first=skip)
-        save_sensors(sensors, out)
+        save_sensors(calibrated_sensors(source, settled), out)
     return Dataset(out)
 
 
