@@ -2013,6 +2013,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                     'clear_nb/runs/exporting.py'),
                                          'clear_nb.runs.exporting._Stepper.unpack': ( 'plumbing/runs/exporting.html#_stepper.unpack',
                                                                                       'clear_nb/runs/exporting.py'),
+                                         'clear_nb.runs.exporting._byte_ranges': ( 'plumbing/runs/exporting.html#_byte_ranges',
+                                                                                   'clear_nb/runs/exporting.py'),
                                          'clear_nb.runs.exporting._check': ( 'plumbing/runs/exporting.html#_check',
                                                                              'clear_nb/runs/exporting.py'),
                                          'clear_nb.runs.exporting._examples': ( 'plumbing/runs/exporting.html#_examples',

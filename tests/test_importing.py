@@ -306,7 +306,7 @@ RGB = np.random.default_rng(0).integers(256, size=(4, 9, 13, 3), dtype=np.uint8)
         (RGB[..., :1], RGB[..., [0, 0, 0]]),
         (RGB[:, None, ..., 0], RGB[..., [0, 0, 0]]),
         (RGB[..., [0, 1, 2, 0]], RGB),
-        (RGB[..., [0, 1, 2, 0]].transpose(0, 3, 1, 2), RGB),
+        (np.insert(RGB, 3, 255, 3).transpose(0, 3, 1, 2), RGB),
         (np.asfortranarray(RGB), RGB),
         (RGB.astype(np.int64), RGB),
         ((RGB / 255).astype(np.float16), RGB),
