@@ -125,12 +125,20 @@ def test_a_subclass_with_new_objectives_is_replayed_only_if_it_says_so(dataset):
         assert type(best_update(kind(Spec.of(dataset), SMALL).cuda(), Schedule())) is expected
 
 
+OTHER_PATHS = [
+    ("clear", {"model.networks": "conv", "model.random_convolution": 0.5}),
+    ("clear", {"model.recurrent_exogenous": True, "model.state_inverse": False}),
+    ("clear-plus", {"model.variance_factor": None}),
+    ("tia", {"model.bounded": False}),
+    ("iso-dream", {"model.bounded": False}),
+    ("repo", {"model.kl_budget": 1.0}),
+    ("infopower", {"model.bound": "nce"}),
+    ("drqv2", {"model.networks": "conv", "model.return_temperature": None}),
+]
+
+
 @pytest.mark.parametrize(
-    ("name", "changes"),
-    [
-        *((name, {}) for name in TRAINED),
-        ("clear", {"model.networks": "conv", "model.random_convolution": 0.5}),
-    ],
+    ("name", "changes"), [*((name, {}) for name in TRAINED), *cases(OTHER_PATHS)]
 )
 def test_every_methods_replayed_update_is_its_plain_one(dataset, name, changes):
     torch.manual_seed(0)
@@ -164,11 +172,21 @@ def test_every_method_trains_and_acts_as_on_the_cpu(dataset, tmp_path, name):
 
 
 @pytest.mark.parametrize("name", sorted(LEARNERS.built_in - {"td3bc"}))
-def test_every_other_learner_trains(dataset, tmp_path, name):
+def test_every_other_learner_trains_with_readings(episodes, tmp_path, name):
+    readings = np.linspace(0, 1, 26).reshape(13, 2)
+    sensed = [replace(episode, proprio=readings) for episode in episodes(12, 12, 12)]
+    dataset = clear_nb.write_dataset(sensed, tmp_path / "data")
     settings = {"policy.algorithm": name, "training.updates": 1}
     options = {"preset": "tiny", "device": "cuda", "settings": settings}
     run = clear_nb.train(dataset, "invdyn", out=tmp_path / "run", **options)
-    assert np.isfinite(run.policy().act(dataset[0].frames[0])).all()
+    seen = {"frames": dataset[0].frames[0], "proprio": readings[0]}
+    assert np.isfinite(run.policy().act(seen)).all()
+
+
+@pytest.mark.parametrize("name", cases(["clear", "state", "true-mask"], "state"))
+def test_a_run_on_the_gpu_is_scored(data, tmp_path, name):
+    run = clear_nb.train(data, name, preset="tiny", out=tmp_path, device="cuda")
+    assert np.isfinite(clear_nb.evaluate(run)["return_mean"])
 
 
 def assert_acts_as_on_the_cpu(agent, twin, episode):
