@@ -1,5 +1,3 @@
-import gc
-
 import numpy as np
 import pytest
 import shortcuts
@@ -12,10 +10,8 @@ shortcuts.prepare_processes()
 
 @pytest.fixture(scope="session", autouse=True)
 def _shortcuts():
-    shortcuts.share_one_fake_mode()
-    shortcuts.draw_each_kind_of_curve_once()
-    shortcuts.reuse_opengl_contexts()
-    gc.freeze()  # what has been imported stays, so the collector need not look at it
+    shortcuts.take_all()
+    shortcuts.fork_the_workers_of_studies()
 
 
 @pytest.fixture(autouse=True)

@@ -1,9 +1,10 @@
 """What the fork server imports, once, for all of its children."""
 
-import gc
 from importlib import import_module
 
 import shortcuts
+
+from clear_nb.worlds.clips import load_clips
 
 # Not dm_control's renderer, which opens a display that a child could not use.
 SLOW = """
@@ -12,5 +13,5 @@ SLOW = """
 """
 for name in SLOW.split():
     import_module(name)
-shortcuts.share_one_fake_mode()
-gc.freeze()
+shortcuts.take_all()
+load_clips(24)  # the size at `tiny`

@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
 from clear_nb.worlds.opengl import choose_backend
 
@@ -59,28 +60,91 @@ def draw_each_kind_of_curve_once():
     Figure.savefig = save_once
 
 
+def skip_figure_layout():
+    """To arrange its panels, a figure is drawn twice. Once shows that it can be drawn."""
+    from matplotlib.figure import Figure
+
+    Figure.get_layout_engine = lambda figure: None
+
+
+def film_each_clip_once():
+    """Every world with the built-in videos would resize the same 400 frames."""
+    from clear_nb.worlds import clips
+
+    filmed, camera_move = {}, clips._camera_move
+
+    def film_once(photograph, *options):
+        key = (hash(photograph.tobytes()), *options)
+        if key not in filmed:
+            filmed[key] = camera_move(photograph, *options)
+        return filmed[key].copy()
+
+    clips._camera_move = film_once
+
+
 def reuse_opengl_contexts():
     """A software renderer compiles its shaders anew in each context, which takes most of the time
     that opening a camera does. So a camera gets the context of one that has been freed.
     """
-    if choose_backend() != "egl":
-        return
-    from dm_control._render.pyopengl.egl_renderer import EGLContext
+    from clear_nb.worlds.camera import Camera
 
-    spare, create = [], EGLContext._platform_init
-
-    def take(context, *size):
-        if not spare:
-            gc.collect()
-        if spare:
-            context._context = spare.pop()
-        else:
-            create(context, *size)
+    spare, open_camera = [], Camera.__init__
 
     def give_back(context):
         if context._context:
             spare.append(context._context)
         context._context = None
 
-    EGLContext._platform_init = take
-    EGLContext._platform_free = give_back
+    def open_first_camera(*arguments, **options):  # only then is dm_control worth importing
+        from dm_control._render.pyopengl.egl_renderer import EGLContext
+
+        create = EGLContext._platform_init
+
+        def take(context, *size):
+            if not spare:
+                gc.collect()
+            if spare:
+                context._context = spare.pop()
+            else:
+                create(context, *size)
+
+        EGLContext._platform_init = take
+        EGLContext._platform_free = give_back
+        Camera.__init__ = open_camera
+        open_camera(*arguments, **options)
+
+    if choose_backend() == "egl":
+        Camera.__init__ = open_first_camera
+
+
+def take_all():
+    """The shortcuts that the tests and the fork server's children both take."""
+    share_one_fake_mode()
+    draw_each_kind_of_curve_once()
+    skip_figure_layout()
+    film_each_clip_once()
+    reuse_opengl_contexts()
+    gc.freeze()  # what has been imported stays, so the collector need not look at it
+
+
+def serve_as_fork(environment, serve, pipe, module):
+    import torch
+
+    os.environ.update(environment)
+    torch.set_num_threads(int(environment["OMP_NUM_THREADS"]))
+    serve(pipe, os.getppid(), module)
+
+
+def fork_the_workers_of_studies():
+    """They are new processes all the same. A study in a process of its own starts real ones."""
+    from clear_nb._base import workers
+
+    loky = workers.get_context("loky")
+
+    def process(target, args, env):
+        pipe, _, module = args
+        if not module.startswith("clear_nb."):
+            return loky.Process(target=target, args=args, env=env)
+        return FORKS.Process(target=serve_as_fork, args=(os.environ | env, target, pipe, module))
+
+    workers.get_context = lambda name: SimpleNamespace(Pipe=loky.Pipe, Process=process)
