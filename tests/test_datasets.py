@@ -64,6 +64,12 @@ def test_episodes_that_only_act_or_look_alike_are_no_copies(shared, episodes, tm
     assert clear_nb.write_dataset(made, tmp_path).held_out == [9, 19]
 
 
+def test_a_copy_is_found_among_episodes_that_all_act_alike(episodes, tmp_path):
+    made = [replace(episode, actions=0 * episode.actions) for episode in episodes(*[9] * 20)]
+    data = clear_nb.write_dataset([*made, COPIES["relabelled"](made[9])], tmp_path)
+    assert data.held_out == [9, 19, 20]
+
+
 def test_copies_of_one_episode_hold_nothing_out(episodes, tmp_path):
     data = clear_nb.write_dataset(episodes(3) * 40, tmp_path)
     assert data.held_out == [] and len(data.training) == 40

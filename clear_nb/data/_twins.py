@@ -42,29 +42,41 @@ def _are_twins(first: Columns, second: Columns) -> bool:
     return any(_alike(shorter, {k: rows[end] for k, rows in longer.items()}) for end in ends)
 
 # %% ../../nbs/plumbing/data/twins.ipynb #3d7a942d
+_NEIGHBOURS = 4  # with the episode itself
+
+
 def _points(episodes: Sequence[Columns], stretch: slice) -> Array:
     means = np.array([episode["actions"][stretch].mean(0, float) for episode in episodes])
     points = [means / (means.std(0) + 1e-9)]
+    _, kinds, counts = np.unique(means, axis=0, return_inverse=True, return_counts=True)
     for name in sorted(episodes[0].keys() & {"frames", "proprio"}):
         weights = np.random.default_rng(0).normal(size=episodes[0][name][0].size)
-        stretches = (episode[name][stretch] for episode in episodes)
-        marks = np.array([rows[len(rows) // 2].ravel() @ weights for rows in stretches])
+        marks = np.zeros(len(episodes))
+        for index in np.flatnonzero(counts[kinds.ravel()] > _NEIGHBOURS):
+            rows = episodes[index][name][stretch]
+            marks[index] = rows[len(rows) // 2].ravel() @ weights
         points.append(1e-3 * marks[:, None] / (marks.std() + 1e-9))
     return np.hstack(points)
 
 
-def originals(episodes: Sequence[Columns]) -> list[int]:
+def originals(episodes: Sequence[Columns], hashes: Sequence[str]) -> list[int]:
     """For each episode, the number of the first that it is a copy of, which may be itself."""
     from scipy.cluster.hierarchy import DisjointSet  # slow to import
     from scipy.spatial import KDTree
 
     groups = DisjointSet(range(len(episodes)))
+    exact: dict[str, int] = {}
+    for index, digest in zip(range(len(episodes)), hashes, strict=False):
+        groups.merge(index, exact.setdefault(digest, index))
+    distinct = sorted({groups[index] for index in range(len(episodes))})
     for stretch in (slice(None), slice(_OVERLAP), slice(-_OVERLAP, None)):
-        points = _points(episodes, stretch)
+        points = _points([episodes[index] for index in distinct], stretch)
         reach = 0.05 * points.shape[1] ** 0.5
-        distances, neighbours = KDTree(points).query(points, 4, distance_upper_bound=reach)
-        for index, place in np.argwhere(np.isfinite(distances)).tolist():
-            other = int(neighbours[index, place])
+        distances, neighbours = KDTree(points).query(
+            points, _NEIGHBOURS, distance_upper_bound=reach
+        )
+        for row, place in np.argwhere(np.isfinite(distances)):
+            index, other = distinct[row], distinct[neighbours[row, place]]
             if not groups.connected(index, other) and _are_twins(episodes[index], episodes[other]):
                 groups.merge(index, other)
     firsts: dict[int, int] = {}

@@ -53,7 +53,8 @@ class Dataset(Sequence[Episode]):
     def held_out(self) -> list[int]:
         """The numbers of the episodes that nothing is trained on."""
         spans = zip(self.starts[:-1], self.starts[1:] - 1, strict=True)
-        firsts = originals([{k: v[a:b] for k, v in self.columns.items()} for a, b in spans])
+        episodes = [{k: v[a:b] for k, v in self.columns.items()} for a, b in spans]
+        firsts = originals(episodes, self._index.get("hashes", []))
         distinct = sorted(set(firsts))
         chosen = set(distinct[9::10] or distinct[1:][-1:])  # of two to nine, the last
         return [index for index, first in enumerate(firsts) if first in chosen]

@@ -10,6 +10,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,7 @@ _COLUMNS = [*KEYS, "mean", "error"]
 
 def folded(name: str) -> str:
     """A name without its capitals, and with a hyphen for each space, dash or underscore."""
+    name = unicodedata.normalize("NFKC", name)
     return re.sub(r"[\s_‐-―-]+", "-", name.strip().casefold())
 
 
