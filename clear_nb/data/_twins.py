@@ -52,7 +52,7 @@ def _points(episodes: Sequence[Columns], stretch: slice) -> Array:
     for name in sorted(episodes[0].keys() & {"frames", "proprio"}):
         weights = np.random.default_rng(0).normal(size=episodes[0][name][0].size)
         marks = np.zeros(len(episodes))
-        for index in np.flatnonzero(counts[kinds.ravel()] > _NEIGHBOURS):
+        for index in np.flatnonzero(counts[kinds.ravel()] > _NEIGHBOURS).tolist():
             rows = episodes[index][name][stretch]
             marks[index] = rows[len(rows) // 2].ravel() @ weights
         points.append(1e-3 * marks[:, None] / (marks.std() + 1e-9))
