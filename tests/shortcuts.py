@@ -1,5 +1,6 @@
 """Work that libraries repeat, and that no test is about. Leaving it out changes no number."""
 
+import copy
 import gc
 import io
 import multiprocessing
@@ -7,6 +8,8 @@ import os
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
+
+import joblib
 
 from clear_nb.worlds.opengl import choose_backend
 
@@ -67,19 +70,24 @@ def skip_figure_layout():
     Figure.get_layout_engine = lambda figure: None
 
 
-def film_each_clip_once():
-    """Every world with the built-in videos would resize the same 400 frames."""
+def remember_pictures():
+    """Many tests ask for the same built-in clips, and for the same starts drawn with shadows."""
+    from clear_nb.data.foreign import _likeness
     from clear_nb.worlds import clips
 
-    filmed, camera_move = {}, clips._camera_move
+    def remembering(function):
+        results = {}
 
-    def film_once(photograph, *options):
-        key = (hash(photograph.tobytes()), *options)
-        if key not in filmed:
-            filmed[key] = camera_move(photograph, *options)
-        return filmed[key].copy()
+        def call(*arguments):
+            key = joblib.hash(arguments)
+            if key not in results:
+                results[key] = function(*arguments)
+            return copy.deepcopy(results[key])
 
-    clips._camera_move = film_once
+        return call
+
+    clips._camera_move = remembering(clips._camera_move)
+    _likeness._starts = remembering(_likeness._starts)
 
 
 def reuse_opengl_contexts():
@@ -122,7 +130,7 @@ def take_all():
     share_one_fake_mode()
     draw_each_kind_of_curve_once()
     skip_figure_layout()
-    film_each_clip_once()
+    remember_pictures()
     reuse_opengl_contexts()
     gc.freeze()  # what has been imported stays, so the collector need not look at it
 

@@ -33,7 +33,8 @@ def try_code_link(page: Page, home: str) -> None:
     page.locator("#load_pretrained p a").last.click()
     expect(page.locator("body > pre")).to_contain_text("def load_pretrained(")
     page.wait_for_function("scrollY > 0")
-    assert "nbs/plumbing" not in page.request.get(home + "search.json").text()
+    found = [entry["href"] for entry in page.request.get(home + "search.json").json()]
+    assert found and not any("plumbing/" in address for address in found), "Search has plumbing."
 
 
 def try_keyboard(page: Page, home: str) -> None:
