@@ -22,7 +22,7 @@ setup(
     license="MIT",
     python_requires=f">={settings['min_python']}",
     packages=find_packages(include=["clear_nb*"]),
-    package_data={"clear_nb": ["py.typed", "policies/*.safetensors", "pretrained/*.safetensors"]},
+    package_data={"clear_nb": ["py.typed", "*.json", "*/*.safetensors"]},
     install_requires=settings["requirements"].split(),
     extras_require=extras,
     entry_points={"console_scripts": settings["console_scripts"].split()},

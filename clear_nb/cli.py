@@ -8,6 +8,7 @@ __all__ = ['main']
 # %% ../nbs/plumbing/cli.ipynb #da1cb3a8
 import errno
 import json
+import os
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
@@ -372,12 +373,13 @@ def _evaluate(
     )
     usual = {distraction, videos, episodes, seed} == {None} and not unseen
     if usual and env and not has_world(opened):  # these are now the run's own returns
-        record_acting(opened, env)
-        metrics = evaluate(opened, data=data)
+        metrics = evaluate(opened, data=data) | metrics
     elif env:
         usual = False
     print(json.dumps(metrics, indent=1))
-    if usual:
+    if usual and os.access(opened.path, os.W_OK):
+        if env:
+            record_acting(opened, env)
         try:
             dataset = opened.dataset(data)
         except UserError as error:  # stored metrics outlive their data

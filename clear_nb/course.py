@@ -13,10 +13,8 @@ from importlib.resources import files
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
-
-from ._base.files import cache_folder
-from .presets import in_edition, is_for_tests
+from ._base.files import cache_folder, locked
+from .presets import is_for_tests
 
 if TYPE_CHECKING:  # imported when needed, so that early chapters load only what they have met
     import pandas as pd
@@ -42,9 +40,7 @@ def _place(name: str, *layers: str) -> Path:
             continue
         lines = path.read_bytes().splitlines()
         digest.update(b"".join(line for line in lines if not line.startswith(b"#")))
-    cache = cache_folder()
-    cache.mkdir(parents=True, exist_ok=True)
-    return cache / f"{name}-{digest.hexdigest()[:8]}"
+    return cache_folder() / f"{name}-{digest.hexdigest()[:8]}"
 
 # %% ../nbs/plumbing/course.ipynb #205425cd
 _DATA = ("policies", "worlds", "data")
@@ -58,19 +54,19 @@ def course_dataset(distraction: str = "multi-video", preset: str | None = None) 
     preset = preset or notebook_preset()
     out = _place(f"{preset}-{distraction}", *_DATA)
     jobs = 1 if is_for_tests(preset) else None
-    with FileLock(f"{out}.lock"):
+    with locked(Path(f"{out}.lock")):
         return make_dataset("cheetah-run", distraction, out=out, preset=preset, jobs=jobs)
 
 
 def course_run(method: str, preset: str | None = None, policy: bool = True) -> "Run":
-    """`method`, trained with seed 0 on the course's dataset, under the second edition."""
+    """`method`, trained with seed 0 on the course's dataset."""
     from clear_nb.runs.train import train
 
     preset = preset or notebook_preset()
     out = _place(f"{preset}-{method}", *_ALL)
-    with FileLock(f"{out}.lock"):
+    with locked(Path(f"{out}.lock")):
         data = course_dataset(preset=preset)
-        return train(data, method, out=out, preset=in_edition(preset, 2), policy=policy)
+        return train(data, method, out=out, preset=preset, policy=policy)
 
 # %% ../nbs/plumbing/course.ipynb #991a96ca
 def course_videos(task: str) -> "Dataset":
@@ -80,7 +76,7 @@ def course_videos(task: str) -> "Dataset":
     preset = notebook_preset()
     scale: dict[str, Any] = {"size": 16} if is_for_tests(preset) else {"size": 32, "episodes": 20}
     out = _place(f"{preset}-{task}", *_DATA)
-    with FileLock(f"{out}.lock"):
+    with locked(Path(f"{out}.lock")):
         return make_dataset(
             task, "colors", out=out, preset=preset, quality="random", jobs=1, **scale
         )
@@ -109,20 +105,19 @@ def course_teacher(disentangle_weight: float = 0.015) -> "VideoModel":
     import torch
 
     from clear_nb.data.windows import Windows
-    from clear_nb.methods.video_model import VideoConfig, VideoModel
-    from clear_nb.runs.transfer_settings import resolve_transfer_settings
+    from clear_nb.methods.video_model import VideoModel
+    from clear_nb.runs.settings import resolve_transfer_settings
     from clear_nb.training.loop import fit
     from clear_nb.training.update import Schedule
 
     changes = {"model.disentangle_weight": disentangle_weight}
     preset = notebook_preset()
     chosen = resolve_transfer_settings("diswm", preset, changes)
-    assert chosen.source and isinstance(chosen.model, VideoConfig)
     windows = Windows(course_videos("finger-spin"), chosen.training.batch, chosen.training.window)
     torch.manual_seed(0)
     model = VideoModel(windows.spec, chosen.model)
     out = _place(f"{preset}-teacher-{disentangle_weight}", *_ALL)
-    with FileLock(f"{out}.lock"):
+    with locked(Path(f"{out}.lock")):
         fit(model, windows, Schedule(chosen.source.updates), checkpoint=out)
     return model
 
@@ -133,7 +128,7 @@ def course_transfer() -> tuple["Transfer", "Transfer"]:
     from clear_nb.workflows import transfer
 
     out = _place(f"{notebook_preset()}-transfer", *_ALL)
-    with FileLock(f"{out}.lock"):
+    with locked(Path(f"{out}.lock")):
         run = transfer(
             "finger-spin", "cartpole-swingup", out=out, preset=notebook_preset(), device="cpu"
         )

@@ -120,6 +120,7 @@ def _weights_after(trial: _Trial, networks: str, name: str, stops: list[int]) ->
     """Call `train` once for each of `stops`, and interrupt it just after that update is saved."""
     out = trial.folder / f"{networks}-{name}"
     options: dict[str, Any] = {"out": out, "preset": "tiny", "device": "cpu", "policy": False}
+    settings = {"model.networks": networks} if networks else {}
     real_save = checkpoints.Checkpoint.save
 
     def save(
@@ -135,13 +136,13 @@ def _weights_after(trial: _Trial, networks: str, name: str, stops: list[int]) ->
     ):
         for _ in stops:
             with suppress(InterruptedError):
-                train(trial.data, trial.name, settings={"model.networks": networks}, **options)
+                train(trial.data, trial.name, settings=settings, **options)
     return list(checkpoints.load_tree(out / "representation.safetensors")["weights"].values())
 
 
 def _resumes(trial: _Trial) -> None:
     last = trial.settings.training.updates
-    for networks in ("patch", "conv"):
+    for networks in ("patch", "conv") if "model.networks" in trial.settings.values else [""]:
         whole = _weights_after(trial, networks, "whole", [last])
         resumed = _weights_after(
             trial, networks, "resumed", [math.ceil(last / 100) * min(3, last - 1), last]

@@ -23,7 +23,7 @@ def _own_cache(tmp_path_factory, monkeypatch):
 @pytest.fixture
 def quick_figures(monkeypatch):
     """Leave out the drawing of loss curves, which is most of the time that a tiny run takes."""
-    for module in ("runs.train", "reports.run"):
+    for module in ("runs.watching", "reports.run"):
         monkeypatch.setattr(f"clear_nb.{module}.curve_figure", lambda curves: None)
         monkeypatch.setattr(f"clear_nb.{module}.png_bytes", lambda figure: b"png")
     monkeypatch.setattr("clear_nb.reports.run.pdf_bytes", lambda figure: b"pdf")

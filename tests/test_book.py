@@ -13,7 +13,7 @@ import pandas as pd
 import clear_nb
 from clear_nb.exercises._problems import PROBLEMS
 from clear_nb.studies.file import read_study
-from clear_nb.studies.results import unfinished
+from clear_nb.studies.results import load_results, unfinished
 from clear_nb.studies.rows import read_rows
 
 ROOT = Path(__file__).parents[1]
@@ -68,7 +68,8 @@ def test_a_variant_means_the_same_in_every_study_at_quick():
     assert meanings
 
 
-def test_every_row_keeps_its_settings():
+def test_our_rows_are_all_current_and_keep_their_settings():
+    assert set(load_results(ROOT / "results/studies.csv")["status"]) == {"current"}
     assert all(row["resolved"] for row in read_rows(ROOT / "results/studies.csv"))
 
 

@@ -21,9 +21,8 @@ from clear_nb.data.windows import Batch, Spec, Windows
 from clear_nb.methods.clear import Clear, ClearConfig
 from clear_nb.nets.learner import Learner, Objective
 from clear_nb.runs.catalogue import AGENTS, LEARNERS, METHODS, method_class
-from clear_nb.runs.settings import resolve_settings
+from clear_nb.runs.settings import resolve_settings, resolve_transfer_settings
 from clear_nb.runs.transfer import train_transfer
-from clear_nb.runs.transfer_settings import resolve_transfer_settings
 from clear_nb.training import loop
 from clear_nb.training._cuda import ReplayedUpdate
 from clear_nb.training.graph import GraphUpdate, best_update

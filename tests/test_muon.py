@@ -7,9 +7,10 @@ import torch
 from torch import nn
 from torch.testing import assert_close
 
+from clear_nb._base.migrations import with_muon_in_adam
 from clear_nb.nets.learner import Learner, Objective
 from clear_nb.training._muon import orthogonalise
-from clear_nb.training.online import OnlineUpdate, with_muon_in_adam
+from clear_nb.training.online import OnlineUpdate
 
 
 @pytest.mark.parametrize("rounds", [1, 3, 5, 7])
@@ -63,7 +64,7 @@ def test_momentum_from_a_separate_optimiser_finds_its_matrix():
     new = {name: adam.state_dict() for name, adam in step.optimisers.items()}
     old = copy.deepcopy(new)
     old["model matrices"] = {"state": {1: {"mean": old["model"]["state"].pop(2)["exp_avg"]}}}
-    found = with_muon_in_adam({"episode": 2, "optimisers": old}, step.groups)
+    found = with_muon_in_adam({"episode": 2, "optimisers": old}, step.matrices())
     assert found["episode"] == 2 and found["optimisers"].keys() == new.keys()
     for name, stored in found["optimisers"].items():
         assert_close(stored["state"], new[name]["state"])

@@ -1,4 +1,4 @@
-"""Repeating a command of release 0.1.0 reuses or resumes its folder, under the stored settings."""
+"""What each release stored opens whole, and repeating its command reuses or resumes it."""
 
 import json
 import runpy
@@ -7,53 +7,66 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
+import torch
 
 import clear_nb
-from clear_nb import presets
 from clear_nb.agents.online.sac import SACConfig
-from clear_nb.presets import PRESETS, Former, Preset
+from clear_nb.presets import PRESETS
+from clear_nb.runs.pretrained import unpack_run
+from clear_nb.studies.file import read_study
+from clear_nb.studies.rows import read_rows
 
 ROOT = Path(__file__).parents[1]
-last_numbers = runpy.run_path(str(ROOT / "tools/unfinished_examples.py"))["last_numbers"]
+STORED = ROOT / "tests/stored"
+TOOL = runpy.run_path(str(ROOT / "tools/stored_examples.py"))
+FIRST, SECOND = "unfinished-0.1.0.zip", "release-2.tar.xz"
 
 
-@pytest.fixture
-def home(tmp_path, monkeypatch, quick_figures):
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("released")
+    for archive in (FIRST, SECOND):
+        shutil.unpack_archive(STORED / archive, folder / archive)
+    return folder
+
+
+@pytest.fixture(params=[FIRST, SECOND])
+def home(request, unpacked, tmp_path, monkeypatch, quick_figures):
     """The stored folders, after an upgrade that has changed defaults of every kind."""
-    shutil.unpack_archive(ROOT / "tests/stored/unfinished-0.1.0.zip", tmp_path)
+    finished = shutil.ignore_patterns("agents")
+    shutil.copytree(unpacked / request.param, tmp_path, ignore=finished, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     tiny = PRESETS["tiny"]
-    was = Preset(None, tiny.data, tiny.settings, tiny.transfer)
     now = replace(
         tiny,
-        data={**tiny.data, "steps": 25},
+        data={**tiny.data, "episodes": 5},
         settings={**tiny.settings, "training.updates": 9, "policy.actor_width": 8},
         transfer={**tiny.transfer, "training.updates": 5},
     )
     monkeypatch.setitem(PRESETS, "tiny", now)
-    monkeypatch.setattr(
-        presets, "FORMER", [*presets.FORMER, Former(presets.EDITION, ("tiny",), was)]
-    )
-    monkeypatch.setattr(presets, "EDITION", presets.EDITION + 1)
     monkeypatch.setattr(SACConfig.__dataclass_fields__["discount"], "default", 0.5)
     return tmp_path
 
 
+def expected(home, part):
+    return json.loads((home / "expected.json").read_text())[part]
+
+
 def repeat(cli, home, folder, *extra):
-    command = json.loads((home / "expected.json").read_text())["commands"][folder]
-    return cli(*command.split(), *extra, "--out", folder)
+    return cli(*expected(home, "commands")[folder].split(), *extra, "--out", folder)
 
 
 def stamps(folder, pattern):
     return {path: path.stat().st_mtime_ns for path in folder.rglob(pattern)}
 
 
-def assert_ends_as_the_release_did(home, folder):
-    expected = json.loads((home / "expected.json").read_text())["weights"]
-    files = [name for name in expected if name.startswith(f"{folder}/")]
+def assert_ends_as_the_release_did(home, folder, apart="nothing", tolerance=2e-3):
+    weights = expected(home, "weights")
+    files = [name for name in weights if name.startswith(f"{folder}/") and apart not in name]
     assert files
     for name in files:
-        assert last_numbers(home / name) == pytest.approx(expected[name], rel=2e-3, abs=1e-4), name
+        wanted = pytest.approx(weights[name], rel=tolerance, abs=tolerance / 20)
+        assert TOOL["last_numbers"](home / name) == wanted, name
 
 
 @pytest.mark.parametrize("folder", ["in-representation", "in-policy", "transfer", "behaviour"])
@@ -70,27 +83,74 @@ def test_a_finished_folder_is_reused(folder, pattern, home, cli):
     before = stamps(home / folder, pattern)
     assert repeat(cli, home, folder)[0] == 0
     assert before and stamps(home / folder, pattern) == before
-    assert repeat(cli, home, "export")[0] == 0
+
+
+def test_an_export_can_be_repeated(home, cli):
+    assert repeat(cli, home, "export")[0] == 0 and (home / "export/features.npz").exists()
 
 
 def test_a_setting_that_is_asked_for_must_still_agree(home, cli):
     refusal = repeat(cli, home, "in-policy", "--set", "training.updates=9")[0]
     assert "training.updates is 6 there and 9 here" in refusal
-    assert "steps is 20 there" in repeat(cli, home, "data", "--preset", "quick")[0]
+    assert "episodes is 4 there" in repeat(cli, home, "data", "--episodes", 5)[0]
 
 
-def test_a_half_done_study_finishes_under_its_own_edition(home, cli):
+def test_a_half_done_study_finishes_as_it_began(home, cli):
     before = stamps(home / "study", "*.safetensors")
-    begun = next(home.glob("study/runs/*rssm_1_*/representation.safetensors"))
+    begun = next(home.glob("study/runs/*_1_*/representation.safetensors"))
     code, said = repeat(cli, home, "study")
-    assert code == 0 and "2 finished, 2 to do" in said and "keeps edition 1" in said
-    assert_ends_as_the_release_did(home, "study")
+    assert code == 0 and "finished, 2 to do" in said and "keeps the defaults" in said
+    assert_ends_as_the_release_did(home, "study", apart="_bc_")  # that had not begun
     after = stamps(home / "study", "*.safetensors")
     assert [path for path in before if after[path] != before[path]] == [begun]
-    assert len(list(home.glob("study/runs/[!.]*"))) == 4
+    assert len(list(home.glob("study/runs/[!.]*"))) == len(read_study("study.toml").cells)
+    assert len(list(home.glob("study/data/*"))) == 1
 
-    rows = clear_nb.load_results("study/results.csv")
-    assert set(rows["status"]) == {"stale"} and rows["return_mean"].isna().all()
-    assert "data.steps was 20 and is 25" in rows["differs"][0]
-    rows = clear_nb.load_results("study/results.csv", stale=True)
-    assert rows["score"].notna().all() and set(rows["preset"]) == {"tiny@1"}
+    for study in (None, "study.toml"):
+        rows = clear_nb.load_results("study/results.csv", study).query("method != 'bc'")
+        assert set(rows["status"]) == {"stale"} and rows["score"].notna().all()
+        assert rows["variant"].str.contains("policy.actor_width was 16 and is 8").all()
+
+
+def test_every_method_learner_and_agent_acts_as_it_did(unpacked):
+    home = unpacked / SECOND
+    actions = expected(home, "actions")
+    assert len(actions) == 37
+    for name, wanted in actions.items():
+        assert TOOL["first_actions"](home / name) == pytest.approx(wanted, abs=2e-3), name
+
+
+def test_a_packed_run_and_an_exported_policy_act_as_they_did(unpacked, tmp_path):
+    home = unpacked / SECOND
+    frame = clear_nb.load_dataset(home / "video")[0].frames[0]
+    policy = unpack_run(home / "packed", tmp_path / "run", "cpu").policy()
+    wanted = expected(home, "actions")["runs/clear-lens"][0]
+    assert policy.act(frame)[0] == pytest.approx(wanted, abs=0.02)
+
+    exported = torch.export.load(home / "export/policy.pt2").module()
+    frame = clear_nb.load_dataset(home / "data")[0].frames[0]
+    action, _ = exported(torch.tensor(frame[None]), exported.start)
+    wanted = clear_nb.load_run(home / "finished", "cpu").policy().act(frame)
+    assert action[0].numpy() == pytest.approx(wanted, abs=1e-4)
+
+
+def test_a_study_names_its_rows_and_folders_as_it_did(unpacked):
+    home = unpacked / SECOND
+    cells = read_study(home / "study.toml").cells
+    weights = expected(home, "weights")
+    names = {name.split("/")[2] for name in weights if name.startswith("study/runs/")}
+    assert {cell.name for cell in cells} == names
+    rows = clear_nb.load_results(home / "study/results.csv")
+    assert set(rows["status"]) == {"current"} and rows["score"].notna().all()
+    assert set(rows["settings"]) < {cell.key["settings"] for cell in cells}
+
+
+def test_the_first_releases_rows_keep_their_numbers_and_say_how_they_differ():
+    file = STORED / "results-1.csv"
+    table = clear_nb.load_results(file)
+    stored = [row["state_r2"] for row in read_rows(file)]
+    assert len(table) == 264 and table["state_r2"].tolist() == pytest.approx(stored, nan_ok=True)
+    offline = table[table["random_return"].isna()]
+    assert offline["differs"].str.contains("policy.learning_rate was 0.001 and is 0.003").all()
+    assert offline["score"].notna().equals(offline["return_mean"].notna())
+    assert not set(offline["variant"]) & set(offline["method"])

@@ -1,4 +1,4 @@
-"""A change of behaviour must raise a revision, and a change of defaults an edition."""
+"""A change of behaviour must raise a revision."""
 
 import json
 import runpy
@@ -11,7 +11,6 @@ from clear_nb.worlds import tasks
 
 ROOT = Path(__file__).parents[1]
 SUBJECTS = runpy.run_path(str(ROOT / "tools/fingerprints.py"))["subjects"]()
-HASHES = runpy.run_path(str(ROOT / "tools/freeze_defaults.py"))["hashes"]
 RECORDED = json.loads((ROOT / "tests/fingerprints.json").read_text())
 
 
@@ -43,14 +42,3 @@ def test_flipping_the_adversarys_sign_is_noticed(tmp_path, monkeypatch, quick_fi
 def test_doubling_the_action_repeat_is_noticed(tmp_path, monkeypatch):
     monkeypatch.setattr(tasks, "ACTION_REPEAT", 4)
     assert not matches("suite dm_control", tmp_path)
-
-
-@pytest.mark.parametrize(
-    "file", sorted(ROOT.glob("tests/released/defaults-*.json")), ids=lambda path: path.stem
-)
-def test_an_editions_defaults_never_change(file):
-    """If this fails, declare the new setting with `added`, or record the former default."""
-    released = json.loads(file.read_text())
-    for label, wanted in released["presets"].items():
-        preset = f"{label}@{released['edition']}"
-        assert HASHES(preset, list(wanted["methods"]), list(wanted["agents"])) == wanted

@@ -1,7 +1,9 @@
 """Runs on a user's own data, and runs whose surroundings change."""
 
+import errno
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -47,7 +49,8 @@ def test_without_rewards_the_policy_clones(method, episodes, tmp_path, quick_fig
     data = clear_nb.write_dataset(episodes(8, 8, rewards=False), tmp_path / "data")
     run = clear_nb.train(data, method, preset="tiny", out=tmp_path / "run")
     assert any("no rewards" in str(one.message) for one in recwarn) == (method == "clear")
-    assert run.settings.policy.alpha == 0 and 10 <= run.policy().act(data[0].frames[0])[0] <= 20
+    assert run.settings.values.get("policy.alpha", 0) == 0
+    assert 10 <= run.policy().act(data[0].frames[0])[0] <= 20
     assert "only\nclones" in clear_nb.write_report(run).read_text()
 
 
@@ -186,3 +189,39 @@ def test_transitions_line_up_and_bootstrap_through_a_time_limit(tmp_path):
         [8, 1, 1000, 0, 9],
     ]
     torch.testing.assert_close(rows, torch.tensor(expected))
+
+
+def test_a_chosen_setting_that_needs_rewards_is_refused_without_them(episodes, tmp_path):
+    data = clear_nb.write_dataset(episodes(8, 8, rewards=False), tmp_path / "data")
+    with pytest.raises(UserError, match="policy.alpha=2.0 needs rewards"):
+        clear_nb.train(data, preset="tiny", out=tmp_path / "run", settings={"policy.alpha": 2})
+
+
+def test_training_and_opening_leave_the_callers_generator_alone(data, tmp_path, quick_figures):
+    before = torch.get_rng_state()
+    run = clear_nb.train(data, "rssm", preset="tiny", out=tmp_path)
+    clear_nb.load_run(run.path).policy()
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_a_read_only_run_gives_its_features_and_repeats(data, tmp_path, monkeypatch, quick_figures):
+    run = clear_nb.train(data, "rssm", preset="tiny", out=tmp_path, policy=False)
+
+    def refuse(path, *_, **__):
+        raise OSError(errno.EROFS, "Read-only file system", str(path))
+
+    monkeypatch.setattr("clear_nb.runs.train.write_atomically", refuse)
+    monkeypatch.setattr("clear_nb._base.files.FileLock", refuse)
+    monkeypatch.setattr("os.access", lambda path, mode: False)
+    assert clear_nb.train(data, "rssm", preset="tiny", out=tmp_path, policy=False).path == run.path
+    first = run.encode(data[0].frames, data[0].actions)
+    np.testing.assert_allclose(cached_features(run, data)[: len(first)], first, atol=1e-5)
+
+
+def test_a_policys_readings_survive_odd_units_and_a_glitch(episodes, tmp_path, quick_figures):
+    joints = 1e-6 * np.random.default_rng(0).normal(size=(3, 41, 1)).cumsum(1)
+    joints[0, 5] = 65535
+    made = [replace(e, proprio=p) for e, p in zip(episodes(40, 40, 40), joints, strict=True)]
+    data = clear_nb.write_dataset(made, tmp_path / "data")
+    run = clear_nb.train(data, "acro", preset="tiny", out=tmp_path / "run")
+    assert 1e-6 < run.policy().actor.scale[-1] < 1e-4

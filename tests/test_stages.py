@@ -1,6 +1,7 @@
 """A later stage of a run can change without repeating an earlier one."""
 
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -8,6 +9,8 @@ import torch
 import clear_nb
 from clear_nb import UserError
 from clear_nb._base.checkpoints import load_tree
+from clear_nb.agents.offline.td3bc import TD3BC
+from clear_nb.methods.single_latent import SingleLatent
 from clear_nb.presets import PRESETS
 
 
@@ -126,3 +129,79 @@ def test_only_our_own_files_are_dropped(train):
     (run.path / "representation.safetensors").unlink()
     train("run")
     assert [(run.path / name).read_text() for name in mine] == ["mine"] * 4
+
+
+def test_a_start_never_joins_one_runs_encoder_to_anothers_policy(train):
+    longer = {"training.updates": 12}
+    in_two_goes = train("two", longer, start_from=train("short", policy=False))
+    alone = train("alone", longer, policy=False)
+    with pytest.raises(UserError, match="has a representation of its own"):
+        train("alone", longer, start_from=in_two_goes)
+    assert not list(alone.path.glob("features.*")) and not alone.has_policy
+    assert same(
+        train("two", longer, start_from=alone.path.with_name("short")), in_two_goes, "policy"
+    )
+
+
+def test_an_edited_preset_is_the_users_choice(train):
+    clear_nb.register_preset("edited", "tiny", settings={"training.updates": 3})
+    train("run", preset="edited", policy=False)
+    for settings in ({"training.updates": 4}, {}):
+        clear_nb.register_preset("edited", "tiny", settings=settings)
+        with pytest.raises(UserError, match="training.updates is 3 there"):
+            train("run", preset="edited", policy=False)
+
+
+@pytest.mark.parametrize(("kind", "part"), [(SingleLatent, "method"), (TD3BC, "learner")])
+def test_other_codes_work_is_neither_resumed_nor_run(kind, part, train, monkeypatch):
+    path = train("run").path
+    monkeypatch.setattr(kind, "revision", 2)
+    for use in (lambda: train("run"), lambda: clear_nb.load_run(path).policy()):
+        with pytest.raises(UserError, match=f"revision 1 of its {part}"):
+            use()
+
+
+@pytest.fixture
+def staged(data, tmp_path, quick_figures):
+    """Train the how-to's method, which has a teacher before its representation."""
+    page = json.loads((Path(__file__).parents[1] / "nbs/howto/own_method.ipynb").read_bytes())
+    [source] = [text for c in page["cells"] if "class Student" in (text := "".join(c["source"]))]
+    exec(source, {"__name__": "__main__"})
+
+    def call(name, settings=None, **options):
+        options = {"preset": "tiny", "device": "cpu", "settings": settings} | options
+        return clear_nb.train(data, "student", out=tmp_path / name, **options)
+
+    return call
+
+
+@pytest.mark.parametrize("stage", ["teacher", "representation", "policy"])
+def test_each_declared_stage_resumes(stage, staged, monkeypatch):
+    def stop(name, row):
+        if (name, row["update"]) == (stage, 4):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr("clear_nb._base.checkpoints.SECONDS_BETWEEN_SAVES", 0)
+    with pytest.raises(KeyboardInterrupt):
+        staged("stopped", callback=stop)
+    rows = []
+    resumed = staged("stopped", callback=lambda name, row: rows.append((name, row["update"])))
+    assert rows[0] == (stage, 4) and same(resumed, staged("whole"), "policy")
+
+
+def test_a_declared_stage_has_its_own_schedule_and_is_reused(staged):
+    first = staged("first", {"teacher.updates": 3}, policy=False)
+    assert [len(first.curves(stage)) for stage in ("teacher", "representation")] == [3, 6]
+    taught = saved(first, "teacher")["weights"]
+    assert all(map(torch.equal, first.model.teacher.state_dict().values(), taught.values()))
+
+    trained = set()
+    options = {"start_from": first, "callback": lambda name, row: trained.add(name)}
+    other = staged("other", {"model.embedding_size": 8}, **options)
+    assert trained == {"representation", "policy"} and same(first, other, "teacher")
+    with pytest.raises(UserError, match="Cannot start from .*teacher.batch"):
+        staged("refused", {"teacher.batch": 2}, start_from=first)
+
+    (other.path / "teacher.safetensors").unlink()
+    staged("other", {"model.embedding_size": 8, "teacher.updates": 2}, policy=False)
+    assert not other.has_policy and not same(first, other, "teacher")

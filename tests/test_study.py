@@ -51,10 +51,10 @@ clear_nb.register_method("raises", Raises)
 NO_CURVES = """
 import os
 
-from clear_nb.runs import train as pipeline
+from clear_nb.runs import watching
 
 if os.getpid() != {}:  # drawing them is most of the time that a tiny run takes
-    pipeline.curve_figure, pipeline.png_bytes = lambda curves: None, lambda figure: b"png"
+    watching.curve_figure, watching.png_bytes = lambda curves: None, lambda figure: b"png"
 """
 NAME = "=<b>50% & $x^$ é"
 FIRST = f"""

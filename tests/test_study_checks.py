@@ -1,15 +1,15 @@
 """Every key of a study takes effect or is refused, and a dry run checks what a run would."""
 
-from dataclasses import replace
-
 import pytest
 from PIL import Image
 
 import clear_nb
 from clear_nb import UserError
-from clear_nb.studies._old_footage import _old_recipe
+from clear_nb._base.files import write_manifest
+from clear_nb.presets import PRESETS
+from clear_nb.studies._keeping import save_kept
 from clear_nb.studies.file import read_study
-from clear_nb.studies.rows import add_row
+from clear_nb.studies.study import plan_study
 
 VARIANT = '[variants.a]\nmethod = "clear"\nmodel.mask_bias = 0\n'
 
@@ -74,13 +74,29 @@ def test_two_names_for_one_run_are_pointed_out(study):
         read_study(study('methods = ["clear", "b"]\nvariants.b.method = "clear"'))
 
 
-def test_footages_of_one_size_differ_and_a_released_row_keeps_its_own(study, tmp_path):
+def test_footages_of_one_size_differ(study):
     both = 'method = "clear"\n[[grid]]\nvideos = "white"\n[[grid]]\nvideos = "black"'
     white, black = read_study(study(both)).cells
     assert white.key != black.key
 
-    rows = tmp_path / "results.csv"
-    add_row(rows, replace(white, data=_old_recipe(white.data)).columns)
-    assert set(clear_nb.load_results(rows, study(both))["status"]) == {"missing"}  # whose is it?
-    alone = study('method = "clear"\nvideos = "white"')
-    assert clear_nb.load_results(rows, alone)["status"].tolist() == ["current"]
+
+def test_a_folder_keeps_our_defaults_and_follows_the_users(study, tmp_path, monkeypatch):
+    def planned(text):
+        (file := tmp_path / "own.toml").write_text(
+            f'task = "cheetah-run"\nmethod = "clear"\n{text}'
+        )
+        plan = plan_study(file, out, out / "results.csv", None, dry_run=False)
+        write_manifest(out, "study", 1, plan.request)
+        save_kept(out, plan.kept)
+        return {
+            (c.settings.training.updates, c.data.resolved["episodes"]) for c in plan.study.cells
+        }
+
+    (out := tmp_path / "out").mkdir()
+    clear_nb.register_preset("changing", "tiny", settings={"training.updates": 3})
+    assert planned('preset = "tiny"') == {(6, 4)} and planned('preset = "changing"') == {(3, 4)}
+    monkeypatch.setitem(PRESETS["tiny"].settings, "training.updates", 9)
+    monkeypatch.setitem(PRESETS["tiny"].data, "episodes", 5)
+    clear_nb.register_preset("changing", "tiny", settings={"training.updates": 2})
+    assert planned('preset = "tiny"\nseeds = [0, 1]') == {(6, 4)}
+    assert planned('preset = "changing"') == {(2, 5)}

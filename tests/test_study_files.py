@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 from clear_nb import UserError
-from clear_nb._base.legacy import added
+from clear_nb._base.migrations import ADDED
 from clear_nb.agents.offline.td3bc import TD3BC
 from clear_nb.methods.clear import Clear, ClearConfig
 from clear_nb.presets import PRESETS
@@ -183,7 +183,11 @@ def test_rows_made_under_other_defaults_are_stale(results, monkeypatch):
     )
     for rows in (load_results(results[0]), load_results(*results)):
         assert set(rows["method"][rows["status"] == "current"]) == {"state"}  # it trains no model
-        assert rows["return_mean"][rows["method"] == "clear"].isna().all()
+        old = rows[rows["method"] == "clear"]
+        assert old["score"].tolist() == pytest.approx((old["return_mean"] / 2).tolist())
+        assert old["variant"].str.contains("training.updates was 1000 and is 7").all()
+    rows = load_results(*results, stale=False)
+    assert rows["return_mean"][rows["method"] == "clear"].isna().all()
     assert mean_table(rows, "score").loc[("cheetah-run", "clear"), ("grid", "ours")] == "stale"
 
 
@@ -199,7 +203,7 @@ def test_a_stale_ceiling_normalises_nothing(results):
         '"revision.suite": 1', '"revision.suite": 0'
     )
     table.to_csv(results[0], index=False)
-    rows = load_results(*results)
+    rows = load_results(*results).query("method != 'state'")
     assert rows["return_mean"].notna().any() and rows["score"].isna().all()
 
 
@@ -252,7 +256,6 @@ def test_a_new_setting_stales_nothing(results, monkeypatch):
     @dataclass(frozen=True)
     class Wider(ClearConfig):
         unused: int = 3
-        depth: int = added(1, legacy=1)
 
     monkeypatch.setattr(Clear, "Config", Wider)
     assert "stale" not in {*load_results(results[0])["status"], *load_results(*results)["status"]}
@@ -261,8 +264,9 @@ def test_a_new_setting_stales_nothing(results, monkeypatch):
 def test_a_new_default_for_a_new_setting_is_a_difference(results, monkeypatch):
     @dataclass(frozen=True)
     class Deeper(ClearConfig):
-        depth: int = added(2, legacy=1)
+        depth: int = 2
 
+    monkeypatch.setitem(ADDED, "model.depth", 1)
     monkeypatch.setattr(Clear, "Config", Deeper)
     assert set(load_results(results[0])["differs"]) == {"", "model.depth was 1 and is 2"}
 
@@ -289,7 +293,7 @@ def test_a_raised_revision_stales_its_rows_and_gives_new_folders(
 def test_stale_rows_stay_readable_and_are_never_pooled(results, monkeypatch):
     monkeypatch.setattr(Clear, "revision", 2)
     add_row(results[0], read_study(results[1]).cells[0].columns | {"return_mean": 900.0})
-    rows = load_results(results[0], stale=True).query("method == 'clear'")
+    rows = load_results(results[0]).query("method == 'clear'")
     assert rows.groupby("variant")["return_mean"].mean().to_dict() == {
         "clear": 900,
         "clear (revision.method was 1 and is 2)": 101,
@@ -314,3 +318,36 @@ def test_files_with_other_columns_are_joined_and_own_cells_keep_their_text(resul
 def test_a_study_can_make_the_data_of_every_distraction(distraction, cells, tmp_path):
     (cell,) = cells(f"{START}preset = 'tiny'\nseed = 0\ndistraction = '{distraction}'")
     assert cell.data.make(tmp_path).origin["distraction"] == distraction
+
+
+def divisors_of(cells, tmp_path, text):
+    """`state` returns 200 by default, and otherwise less. Each seed adds its number."""
+    for cell in cells('task = "cheetah-run"\nmethods = ["clear", "state"]\n' + text):
+        policy = cell.settings.policy
+        value = 200 - 100 * (policy.algorithm != "td3bc") - 50 * (policy.updates != 10_000)
+        add_row(tmp_path / "results.csv", cell.columns | {"return_mean": float(value + cell.seed)})
+    rows = load_results(tmp_path / "results.csv", tmp_path / "study.toml")
+    return set(rows[["state_return", "state_seeds", "state_changes"]].fillna(0).itertuples(False))
+
+
+def test_no_sweep_moves_the_divisor_and_every_seed_counts(cells, tmp_path):
+    sweep = 'settings.policy.algorithm = ["bc", "td3bc"]\n'
+    assert divisors_of(cells, tmp_path, sweep) == {(200, 1, "")}
+    assert divisors_of(cells, tmp_path, "seeds = [0, 4]") == {(202, 2, "")}
+    assert divisors_of(cells, tmp_path, "seed = 2\n" + sweep) == {(202, 3, "")}
+    assert divisors_of(cells, tmp_path, "settings.policy.updates = 9") == {(202, 3, "")}
+
+
+def test_without_a_default_state_only_what_all_runs_share_may_differ(cells, tmp_path):
+    shared = 'settings.policy.updates = 9\nsettings.policy.algorithm = ["bc", "td3bc"]'
+    assert divisors_of(cells, tmp_path, shared) == {(150, 1, '{"policy.updates": 9}')}
+    assert divisors_of(cells, tmp_path, "settings.policy.updates = [8, 9]") == {(0, 0, "")}
+
+
+def test_an_old_rows_change_that_did_nothing_is_passed_over(cells, tmp_path):
+    (cell,) = cells('task = "cheetah-run"\nmethod = "clear-lens"')
+    resolved = json.dumps(cell.resolved | {"model.networks": "conv"})
+    old = {"changes": '{"model.networks": "conv"}', "resolved": resolved, "return_mean": 5.0}
+    add_row(tmp_path / "results.csv", cell.columns | old)
+    rows = load_results(tmp_path / "results.csv", tmp_path / "study.toml")
+    assert rows[["status", "return_mean"]].to_numpy().tolist() == [["current", 5]]

@@ -1,6 +1,7 @@
 """Online agents, from the command line to a study's report."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,11 +15,12 @@ from clear_nb.data.replay import Replay
 from clear_nb.data.windows import Spec
 from clear_nb.methods.base import Method
 from clear_nb.runs.catalogue import AGENTS
-from clear_nb.runs.transfer_settings import resolve_transfer_settings
+from clear_nb.runs.settings import resolve_transfer_settings
 from clear_nb.studies.file import read_study
 from clear_nb.studies.results import load_results
 from clear_nb.studies.slurm import _is_made
 from clear_nb.training import online
+from clear_nb.worlds.suites import SUITES
 
 PAIR = ("finger-spin", "cartpole-swingup")
 
@@ -282,3 +284,17 @@ def test_a_behaviour_policy_knows_that_nothing_follows_a_fall(cli, tmp_path):
     cli("train-behaviour", task, "--episodes", 3, "--out", tmp_path, *settings)
     replay = load_tree(tmp_path / "checkpoint.safetensors")["replay"]
     assert replay[-1, -1].isnan() and not replay[-2].isnan().any()
+
+
+def test_a_transfer_is_not_handed_back_for_other_code(transfer, monkeypatch):
+    before = torch.get_rng_state()
+    path = transfer("curl").path
+    assert torch.equal(torch.get_rng_state(), before)
+    with monkeypatch.context() as patch:
+        patch.setitem(SUITES, "dm_control", replace(SUITES["dm_control"], revision=2))
+        with pytest.raises(clear_nb.UserError, match="revision 1 of its suite"):
+            transfer("curl")
+    monkeypatch.setattr(AGENTS["curl"].kind, "revision", 2)
+    for use in (lambda: transfer("curl"), lambda: clear_nb.load_transfer(path).policy()):
+        with pytest.raises(clear_nb.UserError, match="revision 1 of its method"):
+            use()

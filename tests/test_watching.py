@@ -49,3 +49,16 @@ def test_what_cannot_be_scored_is_refused_before_training(episodes, tmp_path, op
     with pytest.raises(clear_nb.UserError, match=message):
         clear_nb.train(data, preset="tiny", out=tmp_path / "run", **options)
     assert not (tmp_path / "run").exists()
+
+
+def test_tensorboard_has_the_rows_from_before_it_was_asked_for(data, tmp_path):
+    def steps(run):
+        events = EventAccumulator(str(run.path / "tensorboard/representation")).Reload()
+        return [event.step for event in events.Scalars("representation/cloning")]
+
+    options = {"preset": "tiny", "tensorboard": True}
+    clear_nb.train(data, "bc", out=tmp_path / "first", preset="tiny")
+    first = clear_nb.train(data, "bc", out=tmp_path / "first", **options)
+    longer = {"start_from": first, "settings": {"training.updates": 9}}
+    second = clear_nb.train(data, "bc", out=tmp_path / "second", **options, **longer)
+    assert (steps(first), steps(second)) == ([*range(1, 7)], [*range(1, 10)])

@@ -96,7 +96,6 @@ def entry(name: str, node: ast.stmt, link: str) -> str:
                 texts.insert(0, "...")  # inherited fields
             head = f"{name}({', '.join(text for text in texts if text[0] != '_')})"
             head = head.replace("field(default_factory=dict)", "{}")
-            head = re.sub(r"added\((.*?), legacy=.*?\)", r"\1", head)
         if bases and bases != ["NamedTuple"]:
             words += f" Extends `{'` and `'.join(bases)}`."
     about = f"{words} Its code is in {link}.".strip()

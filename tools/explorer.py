@@ -13,7 +13,6 @@ from PIL import Image
 
 import clear_nb
 from clear_nb.plots import _as_rgb
-from clear_nb.presets import split_edition
 from clear_nb.reports.run import _panels
 from clear_nb.runs.settings import resolve_settings
 
@@ -27,7 +26,7 @@ def is_standard(run: clear_nb.Run) -> bool:
     clips = {"multi-video": 4, "camera": 4, "single-video": 1}.get(origin["distraction"], 0)
     usual_data = not origin["footage"] and len(origin["clips"]) == clips
     usual_settings = run.settings == resolve_settings(run.method, run.preset, origin=origin)
-    is_quick = split_edition(run.preset)[0] == "quick"
+    is_quick = run.preset == "quick"
     return is_quick and usual_data and usual_settings and run.model.observes == "frames"
 
 

@@ -23,7 +23,7 @@ from clear_nb.agents.online.base import OnlinePolicy
 from clear_nb.data.replay import Replay
 from clear_nb.data.windows import Spec
 from clear_nb.runs.catalogue import AGENTS, LEARNERS, METHODS
-from clear_nb.runs.transfer_settings import resolve_transfer_settings
+from clear_nb.runs.settings import resolve_transfer_settings
 from clear_nb.training.online import OnlineUpdate
 from clear_nb.worlds.distractions import REVISIONS, make_world
 from clear_nb.worlds.environment import DistractedEnv

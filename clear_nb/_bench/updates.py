@@ -27,7 +27,8 @@ from ..data.episodes import Episode
 from ..data.store import Dataset, write_dataset
 from ..data.transitions import Transitions
 from ..data.windows import Windows
-from ..runs.settings import Settings, resolve_settings
+from ..runs.sections import Settings
+from ..runs.settings import resolve_settings
 from ..runs.train import build_model
 from ..training.graph import GraphUpdate
 from ..training.update import Update

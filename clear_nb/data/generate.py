@@ -19,6 +19,7 @@ import numpy as np
 from .._base.arrays import Array
 from .._base.errors import UserError, require_choice, require_seed
 from .._base.files import PathLike, claim, require_same, stored_request
+from .._base.migrations import FIRST_WORLD, RELEASED_SCALES
 from .._base.progress import progress
 from .._base.registry import Sent, receive
 from .._base.seeds import episode_seed
@@ -26,7 +27,6 @@ from .._base.workers import in_order
 from .episodes import Episode
 from .store import Dataset
 from clear_nb.data.world_file import (
-    FIRST_REVISIONS,
     describe_world,
     load_world,
     save_world,
@@ -107,23 +107,15 @@ def _make_episode(folder: Path, suite: Sent, job: _Job) -> Episode:
 
 # %% ../../nbs/course/02d_generate.ipynb #c3fa1d28
 QUALITIES = ("medium-expert", "medium", "expert", "random")
-# The first release did not record a dataset's preset. These were its sizes, episodes and steps.
-_FIRST_SCALES = {
-    "tiny": (24, 4, 20),
-    "quick": (48, 160, 500),
-    "paper": (84, 444, 500),
-    "long": (64, 444, 500),
-}
 
 
 def _scale(stored: Mapping[str, Any], preset: str, **given: int | None) -> dict[str, int]:
     """The size, episodes and steps. A folder keeps its own if one of our presets has changed."""
     chosen = {name: value for name, value in given.items() if value is not None}
-    names = ("size", "episodes", "steps")
-    if preset in _FIRST_SCALES:
-        kept: dict[str, Any] = {name: stored.get(name) for name in names}
-        first = dict(zip(names, _FIRST_SCALES[preset], strict=True))
-        if stored.get("preset") == preset or ("preset" not in stored and kept == first | chosen):
+    if preset in RELEASED_SCALES:
+        released = RELEASED_SCALES[preset]
+        kept: dict[str, Any] = {name: stored.get(name) for name in released}
+        if stored.get("preset") == preset or ("preset" not in stored and kept == released | chosen):
             return kept | chosen
     return resolve_preset(preset).data | chosen
 
@@ -192,7 +184,7 @@ def make_dataset(
     request |= {"policies": [policy_hash(actor) for actor in actors if actor]}
     request |= {"preset": preset, "revisions": world_revisions(world)}
     if stored:  # another preset of the same scale asks for the same data
-        recorded = {"revisions": FIRST_REVISIONS} | stored | {"preset": preset}
+        recorded = {"revisions": FIRST_WORLD} | stored | {"preset": preset}
         require_same(out, "dataset", recorded, request)
     with claim(out, "dataset", VERSION, stored or request):
         writer = Writer(out)

@@ -16,7 +16,6 @@ from torch import Tensor
 
 from .._base.arrays import Array
 from .._base.errors import UserError
-from .._base.legacy import added
 from .feeding import Prefetcher, fits, upload
 from .scales import resting, usual_rewards, without_strays
 from .store import Dataset
@@ -31,7 +30,7 @@ class Spec:
     action_low: list[float]
     action_high: list[float]
     state_size: int | None = None
-    proprio_size: int = added(0, legacy=0)
+    proprio_size: int = 0
 
     @classmethod
     def of(cls, data: Dataset) -> Self:

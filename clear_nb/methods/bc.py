@@ -59,6 +59,7 @@ class Cloning(FrameStack):
     """Behaviour cloning from pixels."""
 
     Config = CloningConfig
+    unread = [*FrameStack.unread, "model.views"]
     acts = True
     config: CloningConfig
 

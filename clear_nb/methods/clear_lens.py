@@ -130,6 +130,7 @@ class ClearLens(Method):
     """Linear features of what a local filter, learned without labels, lets through."""
 
     Config = LensConfig
+    unread = ["model.networks", "model.embedding_size", "training.window"]
     config: LensConfig
     seed: Tensor
     has_background: Tensor
@@ -225,7 +226,6 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
         "training.batch": 12,
         "training.warm_up": 150,
         "policy.feature_noise": 0.3,
-        "model.pixel_variance": LensConfig.pixel_variance,  # unused, so the same on all data
     },
     "paper": {"training.updates": 10_000, "model.lens_width": 64, "model.components": 64},
 }

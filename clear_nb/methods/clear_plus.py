@@ -32,13 +32,15 @@ class ClearPlus(Clear):
     """CLEAR with features that are deaf to actions, a variance that adapts, and a priced mask."""
 
     Config = PlusConfig
+    unread = ["model.stay_in_patches"]
     config: PlusConfig
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         """One setting for all datasets, in place of Table 10's."""
         names = ("pixel_variance", "state_kl_weight", "exogenous_kl_weight")
-        return {f"model.{name}": getattr(PlusConfig, name) for name in names}
+        weights = {f"model.{name}": getattr(PlusConfig, name) for name in names}
+        return super().defaults(preset, origin) | weights
 
     def in_patches(self, frames: Tensor) -> bool:
         return False  # the hand-written loss does not give the mask

@@ -21,6 +21,7 @@ class TrueState(Method):
     """The simulator's own state as the features. It has nothing to learn."""
 
     observes = "states"
+    unread = ["model"]
 
     def __init__(self, spec: Spec, config: ModelConfig) -> None:
         super().__init__(spec, config)

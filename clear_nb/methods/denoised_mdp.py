@@ -89,7 +89,8 @@ class DenoisedMdp(RewardMethod):
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         alpha, beta = table_10(origin, _PRICES)
-        return published(preset, state_kl_weight=alpha) | {"model.noise_price": beta}
+        settings = super().defaults(preset, origin) | published(preset, state_kl_weight=alpha)
+        return settings | {"model.noise_price": beta}
 
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         config = self.config

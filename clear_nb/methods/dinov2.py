@@ -45,6 +45,7 @@ class Dino(Method):
     """Three class tokens of a frozen DINOv2."""
 
     Config = DinoConfig
+    unread = ["model.networks", "model.embedding_size"]
     config: DinoConfig
     mean: Tensor
     std: Tensor

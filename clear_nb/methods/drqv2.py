@@ -57,6 +57,7 @@ class DrQ(FrameStack):
     """DrQ-v2 with a behaviour-cloning term."""
 
     Config = DrQConfig
+    unread = [*FrameStack.unread, "model.views"]
     acts = True
     needs_rewards = True
     config: DrQConfig

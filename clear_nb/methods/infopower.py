@@ -48,6 +48,7 @@ class InfoPower(RewardMethod):
     """InfoPower's contrastive state-space model."""
 
     Config = InfoPowerConfig
+    unread = [*RewardMethod.unread, "model.pixel_variance"]  # it draws no pictures
     config: InfoPowerConfig
 
     def __init__(self, spec: Spec, config: InfoPowerConfig) -> None:
@@ -62,7 +63,8 @@ class InfoPower(RewardMethod):
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         quick = {"model.bound": "nce", "model.action_variance": 1, "model.budget": 20}
-        return {"model.state_kl_weight": 1} | (quick if preset == "quick" else {})
+        settings = super().defaults(preset, origin) | {"model.state_kl_weight": 1}
+        return settings | (quick if preset == "quick" else {})
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         model = [p for p in self.parameters() if p is not self.log_multiplier]

@@ -109,6 +109,8 @@ class IsoDream(RewardMethod):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
+        if preset == "quick" and origin.get("distraction") == "clean":
+            return super().defaults(preset, origin) | {"model.mask_bias": 0}
         variance = table_10(origin, _VARIANCES)
         return published(preset, pixel_variance=variance, action_variance=1, still_frames=10)
 

@@ -51,7 +51,9 @@ class Repo(RewardMethod):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        return {"model.state_kl_weight": RepoConfig.state_kl_weight}
+        return super().defaults(preset, origin) | {
+            "model.state_kl_weight": RepoConfig.state_kl_weight
+        }
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         model = [p for part in (self.encoder, self.rssm, self.reward) for p in part.parameters()]

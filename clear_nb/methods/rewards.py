@@ -15,8 +15,8 @@ from pydantic import PositiveFloat
 from torch import Tensor, nn
 
 from ..data.windows import Batch
-from .base import Method, ModelConfig
-from .single_latent import StateEncoder
+from .base import Method
+from .single_latent import StateConfig, StateEncoder
 from ..nets.layers import Gaussian, gaussian_nll, kl_divergence, mlp
 
 # %% ../../nbs/baselines/00b_rewards.ipynb #c3507680
@@ -38,7 +38,7 @@ def reward_nll(guess: Tensor, batch: Batch, variance: float) -> Tensor:
 
 # %% ../../nbs/baselines/00b_rewards.ipynb #e49dbc81
 @dataclass(frozen=True)
-class RewardConfig(ModelConfig):
+class RewardConfig(StateConfig):
     """Adds the reward head's variance."""
 
     reward_variance: PositiveFloat = 0.02  # σ_r²
@@ -48,6 +48,7 @@ class RewardMethod(StateEncoder):
     """A state encoder that is trained with rewards."""
 
     needs_rewards = True
+    unread = ["model.stay_in_patches"]
 
     def phase(self, update: int) -> int:
         return 0

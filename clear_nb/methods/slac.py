@@ -16,8 +16,9 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from ..data.windows import Batch, Spec
-from .base import Layers, ModelConfig, table_10
+from .base import Layers, table_10
 from .rewards import RewardMethod
+from .single_latent import StateConfig
 from ..nets.images import ImageDecoder, to_pixels
 from ..nets.layers import Gaussian, gaussian_nll, mlp
 from ..nets.learner import Objective
@@ -65,7 +66,7 @@ class _TwoLayers(nn.Module):
 
 # %% ../../nbs/baselines/01_slac.ipynb #021bf2b3
 @dataclass(frozen=True)
-class SlacConfig(ModelConfig):
+class SlacConfig(StateConfig):
     """SLAC's own sizes."""
 
     stochastic_size: PositiveInt = 32  # z¹
@@ -97,7 +98,7 @@ class Slac(RewardMethod):
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         paper = {"model.pixel_variance": table_10(origin, _VARIANCES), "model.state_kl_weight": 1}
-        return paper if preset == "paper" else {}
+        return paper if preset == "paper" else super().defaults(preset, origin)
 
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         assert batch.rewards is not None

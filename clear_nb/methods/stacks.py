@@ -109,6 +109,7 @@ class FrameStack(Method):
     """A method whose features are those of the last three frames."""
 
     Config = StackConfig
+    unread = ["model.random_convolution", "training.window"]
     config: StackConfig
 
     def __init__(self, spec: Spec, config: StackConfig) -> None:

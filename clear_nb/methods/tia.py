@@ -86,9 +86,10 @@ class Tia(RewardMethod):
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         if preset == "quick":
+            quick = {"training.updates": 1200, "model.adversary_steps": 2}
             if origin.get("distraction") == "clean":
-                return {"training.updates": 600, "model.adversary_steps": 2, "model.mask_bias": 0}
-            return {"training.updates": 1200, "model.adversary_steps": 2}
+                quick |= {"training.updates": 600, "model.mask_bias": 0}
+            return super().defaults(preset, origin) | quick
         adversary, alone = table_10(origin, _WEIGHTS)
         return published(preset, adversary_weight=adversary, alone_weight=alone, adversary_steps=20)
 

@@ -6,16 +6,17 @@
 __all__ = ['TwoLatentConfig', 'ExogenousEncoder', 'bounded_colours', 'CompositionalDecoder', 'TwoLatent']
 
 # %% ../../nbs/course/04h_two_latents.ipynb #a60dfd4e
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 
 from ..data.windows import Batch, Spec
-from .base import Layers, ModelConfig
-from .single_latent import StateEncoder
+from .base import Layers, table_10
+from .single_latent import StateConfig, StateEncoder
 from ..nets.by_hand import composed_error
 from ..nets.images import ImageDecoder, ImageEncoder, to_pixels
 from ..nets.layers import Gaussian, gaussian_nll, kl_from_standard, mlp
@@ -23,13 +24,30 @@ from ..nets.learner import Objective
 
 # %% ../../nbs/course/04h_two_latents.ipynb #44aea06d
 @dataclass(frozen=True)
-class TwoLatentConfig(ModelConfig):
+class TwoLatentConfig(StateConfig):
     """Adds the exogenous code and the mask."""
 
     exogenous_size: PositiveInt = 30  # the paper's, App. H.3
     exogenous_kl_weight: NonNegativeFloat = 0.1  # c_E, the paper's for video (Table 10)
     recurrent_exogenous: bool = False  # also read the previous code, as in C.3
     mask_bias: float = -4.0  # added to the mask's logit
+
+# %% ../../nbs/course/04h_two_latents.ipynb #7492714e
+_EXOGENOUS_KL_WEIGHTS = {  # for clean, single-video, multi-video and grid
+    "hopper-hop": [1, 1, 0.1, 0.5],
+    "walker-walk": [1, 0.1, 0.1, 1],
+    "cheetah-run": [1, 0.1, 0.1, 0.5],
+}
+_QUICK: dict[str, dict[str, float]] = {
+    "clean": {"model.exogenous_kl_weight": 20, "model.mask_bias": 0},
+    "grid": {
+        "model.pixel_variance": 0.005,
+        "model.exogenous_kl_weight": 0.05,
+        "model.exogenous_size": 100,
+        "model.stochastic_size": 8,
+        "model.mask_bias": -7,
+    },
+}
 
 # %% ../../nbs/course/04h_two_latents.ipynb #533033a2
 class ExogenousEncoder(nn.Module):
@@ -101,6 +119,14 @@ class TwoLatent(StateEncoder):
         super().__init__(spec, config)
         self.exogenous = ExogenousEncoder(spec, config)
         self.decoder = CompositionalDecoder(self.feature_size, spec, config)
+
+    @classmethod
+    def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
+        settings = super().defaults(preset, origin)
+        settings["model.exogenous_kl_weight"] = table_10(origin, _EXOGENOUS_KL_WEIGHTS)
+        if preset == "quick":
+            settings |= _QUICK.get(origin.get("distraction", ""), {})
+        return settings
 
     def phase(self, update: int) -> int:
         return 0  # every update is alike

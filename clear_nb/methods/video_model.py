@@ -13,11 +13,9 @@ from typing import Any, ClassVar
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
-from .._base.legacy import added
 from ..data.windows import Batch, Spec
-from .base import ModelConfig
 from .rewards import balanced_kl
-from .single_latent import SingleLatent
+from .single_latent import SingleLatent, StateConfig
 from ..nets.blobs import BlobDecoder, PixelEncoder, halved
 from ..nets.images import ImageEncoder
 from ..nets.layers import Gaussian, gaussian_nll, kl_from_standard
@@ -27,15 +25,15 @@ from ..nets.rssm import RSSM
 
 # %% ../../nbs/diswm/11a_video_model.ipynb #3b142929
 @dataclass(frozen=True)
-class VideoConfig(ModelConfig):
+class VideoConfig(StateConfig):
     """Adds the code. Without one, the RSSM reads a plain embedding."""
 
     code_size: PositiveInt | None = 20  # Table D
     disentangle_weight: NonNegativeFloat = 0.015  # β, Table D
     free_nats: NonNegativeFloat = 1.0
     blobs: NonNegativeInt = 0  # draw with this many, in place of `networks`
-    steady_statistics: bool = added(False, legacy=False)  # for the blobs' encoder
-    outlines: bool = added(False, legacy=False)  # see these, in place of the frames
+    steady_statistics: bool = False  # for the blobs' encoder
+    outlines: bool = False  # see these, in place of the frames
 
 
 def _image_encoder(spec: Spec, config: VideoConfig) -> nn.Module:

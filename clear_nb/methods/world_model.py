@@ -12,7 +12,6 @@ import torch
 from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
-from .._base.legacy import added
 from ..data.windows import Batch, Spec
 from .rewards import RewardHead, reward_nll
 from .video_model import CodeEncoder, VideoConfig, VideoModel
@@ -35,7 +34,7 @@ class WorldConfig(VideoConfig):
     reward_scale: PositiveFloat = 1.0  # rewards are multiplied by it
     distil_weight: NonNegativeFloat = 0.1  # η₀, Table D
     distil_decisions: PositiveInt = 50_000  # N
-    frame_teacher: PositiveFloat | None = added(None, legacy=None)  # the β of a `FrameModel`
+    frame_teacher: PositiveFloat | None = None  # the β of a `FrameModel`
 
     def __post_init__(self) -> None:
         if self.distil_weight and not self.code_size:

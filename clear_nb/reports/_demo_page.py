@@ -13,13 +13,13 @@ from typing import Any
 from .._base.files import write_atomically
 from .._base.seeds import evaluation_seed
 from ..data.store import Dataset
-from ..data.world_file import load_world
 from ..evaluation import rollouts
 from ..methods.control import control_map
-from ..plots import animation, frame_grid, png_bytes, use_style
+from ..plots import animation, frame_grid, png_bytes, styled
 from ..presets import is_for_tests
 from .pages import write_page
 from .run import _curves, separation_panels
+from ..runs.playing import own_world
 from ..runs.run import Run
 from ..runs.scoring import make_env
 
@@ -37,7 +37,7 @@ def write_first_look(path: Path, data: Dataset) -> None:
 def _race(runs: Mapping[str, Run]) -> bytes:
     clips = {}
     for name, run in runs.items():
-        env = make_env(run, load_world(run.path))
+        env = make_env(run, own_world(run))
         frames, rewards = rollouts.rollout(run.policy(), env, evaluation_seed(run.seed, 0))
         clips[f"{name}: return {rewards.sum():.0f}"] = frames[:200]
     return animation(clips, height=192)
@@ -99,11 +99,11 @@ _COLUMNS = {
 }
 
 # %% ../../nbs/plumbing/reports/demo_page.ipynb #35b66843
+@styled()
 def write_demo_report(
     out: Path, metrics: Mapping[str, Any], footage: str | None, device: str
 ) -> None:
     """Write `report.html` and `separation.gif` for the demo in `out`."""
-    use_style()
     runs = {name: Run(out / name, device) for name in ("clear", "clear-lens", "rssm")}
     data = runs["clear"].dataset()
     episode = data[data.held_out[-1]]
@@ -129,4 +129,5 @@ def write_demo_report(
         for_tests=is_for_tests(runs["clear"].preset),
         run=runs["clear"],
         data=data,
+        stages=("representation", "policy"),
     )

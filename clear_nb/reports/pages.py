@@ -37,8 +37,8 @@ _FRAME = """<!doctype html>
 {%- endmacro %}
 <h1>{{ title }}</h1>
 {% block body %}{% endblock %}
-{% if "representation" in pictures or "policy" in pictures %}<h2>Learning curves</h2>{% endif %}
-{% for stage in ("representation", "policy") if stage in pictures %}
+{% if stages | select("in", pictures) | list %}<h2>Learning curves</h2>{% endif %}
+{% for stage in stages if stage in pictures %}
 <h3>{{ stage | capitalize }}</h3>
 {{ picture("png", stage, "Each term of the " ~ stage ~ "'s loss against updates") }}
 {% endfor %}

@@ -24,8 +24,8 @@ from ..presets import is_for_tests
 from .acting import ACTING_FILE, action_figure, record_acting
 from .pages import write_page
 from ..runs.playing import has_world
-from ..runs.run import STAGES, Run, Separation
-from ..runs.scoring import coordinate_scores, evaluate
+from ..runs.run import Run, Separation
+from ..runs.scoring import coordinate_scores, evaluate, tested_in
 from ..worlds.environment import Environment
 
 # %% ../../nbs/plumbing/reports/run.ipynb #91205df0
@@ -127,7 +127,7 @@ the recorded past, so its mistakes do not add up as they would if it acted.{% en
 </table></div>
 <p><small>One seed, and the last checkpoint.
 {% if "return_mean" in metrics %}Returns are over {{ run.settings.evaluation.episodes }} new
-episodes{{ " in your own environment" if users_env }}.{% endif %}
+episodes{{ " in " ~ (tested.name if tested else "your own environment") if users_env }}.{% endif %}
 Probes and masks are scored on {{ data.held_out | length }} held-out episode(s).</small>
 {% else %}<p>None could be taken.{% endif %}
 {% if coordinates %}<p>The probe's R² for each coordinate of the state, in order:
@@ -143,7 +143,7 @@ Probes and masks are scored on {{ data.held_out | length }} held-out episode(s).
 
 def _figures(run: Run, data: Dataset, episode: int, actions: bool) -> dict[str, Figure]:
     figures = {"actions": action_figure(run, data, episode)} if actions else {}
-    for stage in STAGES:
+    for stage in (stage.name for stage in run.stages):
         if run.finished_stage(stage) and len(run.curves(stage)):
             figures[stage] = curve_figure({run.method: run.curves(stage)})
     return figures
@@ -201,5 +201,7 @@ def write_report(
         coordinates=coordinate_scores(run),
         data=dataset,
         run=run,
+        stages=[stage.name for stage in run.stages],
+        tested=tested_in(run),
     )
     return path

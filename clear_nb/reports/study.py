@@ -13,11 +13,10 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from .._base.files import write_atomically
-from ..plots import pdf_bytes, png_bytes, use_style
+from ..plots import pdf_bytes, png_bytes, styled
 from ..presets import is_for_tests
 from .adaptation import adaptation_table, floor_table
 from .pages import write_page
@@ -30,6 +29,7 @@ from clear_nb.reports.tables import (
     learning_figure,
     mean_table,
     seed_figure,
+    shareable,
     winners,
 )
 
@@ -37,7 +37,7 @@ from clear_nb.reports.tables import (
 _ENTRIES = "Mean ± standard error over seeds, with the number of seeds in brackets."
 _BOLD = " Bold marks the best mean, ceilings apart, whether or not it is clear of the noise."
 _HELD_OUT = "Scored on held-out episodes."
-_SCORE = "The return as a percentage of the mean return of TD3+BC on the true state."
+_SCORE = "The return as a percentage of the mean return of state, which learns from the true state."
 _NOTES = {
     "score": _SCORE,
     "unseen_score": _SCORE,
@@ -104,7 +104,8 @@ def _caption(measure: str, table: pd.DataFrame, episodes: Sequence[int]) -> str:
         notes.append(f"A run's return is the mean of {count} new episodes, at its last checkpoint.")
     if "the paper" in table.columns.get_level_values(1):
         notes.append("The paper's numbers come from its own data and budget.")
-        notes += ["Its ± is a standard deviation."] * (measure == "state_mse")
+        if measure == "state_mse":
+            notes.append("Its ± is a standard deviation.")
     return " ".join(filter(None, notes))
 
 
@@ -122,7 +123,7 @@ def _sections(
         table = mean_table(some, measure, paper)
         figure = seed_figure(some, measure, paper) if measure in drawn else None
         best = winners(some, measure)
-        caption = _caption(measure, table, episodes) + _BOLD * bool(best)
+        caption = _caption(measure, table, episodes) + (_BOLD if best else "")
         yield _Section(measure, title, caption, table, figure, best)
         scored = rows[rows[measure].notna() & (rows["method"] != "state")]
         one_scale = measure == "score" or rows["task"].nunique() == 1
@@ -141,6 +142,7 @@ def _sections(
         yield _Section("cost", "Cost and hardware", caption, cost_table(rows))
 
 # %% ../../nbs/plumbing/reports/study.ipynb #e02784ac
+_DIVISOR = ("state_return", "state_seeds", "state_changes")
 _PAGE = """
 <style>
   table { width: auto; font-size: 14px }
@@ -151,10 +153,12 @@ _PAGE = """
 {% if counts.stale %}<b>{{ counts.stale }} have only a stale row</b>, made under other settings or
 on other data. Their numbers are left out.{% endif %}
 {% if for_tests %}<b>The tiny preset is for tests, and learns nothing.</b>{% endif %}
-{% for task, value, seeds in divisors %}<br>On {{ task }}, {% if seeds and value > 0 -%}
+{% for task, value, seeds, changes in divisors %}<br>On {{ task }}, {% if seeds and value > 0 -%}
 a score of 100 is a return of {{ "%.4g" % value }}: the mean of {{ seeds }} seed(s) of
-<code>state</code>.{% else %}<b>there are no normalised scores</b>, because no current run of
-<code>state</code> has earned anything there.{% endif %}{% endfor %}
+<code>state</code>, {% if changes %}with the study's own <code>{{ changes }}</code>{% else -%}
+which is TD3+BC with its default settings{% endif %}.
+{%- else %}<b>there are no normalised scores</b>. They need a current run of <code>state</code>,
+with its default settings, that has earned something.{% endif %}{% endfor %}
 {% if failures %}<h2>Failed runs</h2>
 <ul>{% for line in failures %}<li>{{ line }}{% endfor %}</ul>{% endif %}
 {% for section in sections %}
@@ -188,8 +192,8 @@ def write_study_report(
     failures: Sequence[str] = (),
 ) -> None:
     """Write `report.html`, and each table and figure on its own under `report/`."""
-    with rc_context():
-        use_style()
+    rows = rows.assign(variant=shareable(rows["variant"]))
+    with styled():
         sections = list(_sections(rows, paper, episodes))
         pictures = {one.name: png_bytes(one.figure) for one in sections if one.figure}
         files = {f"{one.name}.pdf": pdf_bytes(one.figure) for one in sections if one.figure}
@@ -214,7 +218,7 @@ def write_study_report(
         counts={status: (rows["status"] == status).sum() for status in ("current", "stale")},
         for_tests=any(map(is_for_tests, rows["preset"].unique())),
         presets=rows["preset"].unique(),
-        divisors=offline[["task", "state_return", "state_seeds"]].drop_duplicates().to_numpy(),
+        divisors=offline[["task", *_DIVISOR]].drop_duplicates().to_numpy(),
         failures=failures,
         sections=sections,
     )

@@ -6,7 +6,6 @@
 __all__ = ['play_test_episodes', 'make_env', 'coordinate_scores', 'unseen_world', 'tested_in', 'evaluate', 'result_row']
 
 # %% ../../nbs/plumbing/runs/scoring.ipynb #8a2ed93b
-import errno
 import warnings
 from collections.abc import Sequence
 from contextlib import suppress
@@ -19,7 +18,7 @@ import torch
 
 from .._base.arrays import Array
 from .._base.errors import UserError, require_seed
-from .._base.files import PathLike, read_json, write_json
+from .._base.files import PathLike, is_read_only, read_json, write_json
 from .._base.hashing import short_hash
 from .._base.progress import progress
 from .._base.seeds import episode_seed, evaluation_seed
@@ -56,7 +55,7 @@ def _keep(path: Path, value: Any) -> None:
     try:
         write_json(path, value)
     except OSError as error:
-        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+        if not is_read_only(error):
             raise
 
 

@@ -7,7 +7,7 @@ __all__ = ['train_behaviour', 'parse_options']
 
 # %% ../../nbs/appendix/behaviour_training.ipynb #e2459bd9
 from collections.abc import Mapping
-from dataclasses import fields
+from dataclasses import asdict, fields
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,6 @@ from .._base.arrays import Array
 from .._base.checkpoints import Checkpoint, load_tree
 from .._base.errors import UserError, require_choice
 from .._base.files import PathLike, claim, read_manifest, stored_request, write_atomically
-from .._base.legacy import identity, legacy_values
 from .._base.progress import progress
 from ..agents.online.sac import SAC, SACConfig
 from ..worlds.suites import open_simulator
@@ -122,7 +121,7 @@ def _start(
 # %% ../../nbs/appendix/behaviour_training.ipynb #84589c7b
 def _settings(stored: Mapping[str, Any] | None, changes: Mapping[str, Any]) -> SACConfig:
     """A folder that has been begun keeps its settings, whatever the defaults are now."""
-    kept = legacy_values(SACConfig) | stored["config"] if stored else {}
+    kept = stored["config"] if stored else {}
     return TypeAdapter(SACConfig).validate_python({**kept, **changes})
 
 
@@ -155,7 +154,7 @@ def train_behaviour(
     def reached() -> bool:
         return bool(paths) and all(path.exists() for path in paths.values())
 
-    request = {"task": task, "seed": seed, "config": identity(config)}
+    request = {"task": task, "seed": seed, "config": asdict(config)}
     with claim(out, "behaviour", 1, request | {"inherited": [len(replay), bool(weights_from)]}):
         saver = Checkpoint(out / _CHECKPOINT, agent, agent.optimisers, model_key="agent")
         saved = saver.resume({"replay": replay, "returns": returns})

@@ -7,7 +7,7 @@ __all__ = ['OnlineConfig', 'OnlineEnv', 'returns_of', 'OnlineUpdate', 'train_onl
 
 # %% ../../nbs/diswm/13d_online.ipynb #26378090
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -21,7 +21,7 @@ from torch import Tensor
 from .._base.arrays import Array
 from .._base.checkpoints import Checkpoint, load_tree, save_tree
 from .._base.errors import UserError
-from .._base.legacy import added
+from .._base.migrations import with_muon_in_adam
 from .._base.progress import progress
 from .._base.seeds import episode_seed
 from ..agents.online.base import OnlineAgent, OnlinePolicy
@@ -51,11 +51,11 @@ class OnlineConfig:
     shift_colours: bool = True
     test_every: PositiveInt = 20  # episodes
     test_episodes: PositiveInt = 3
-    cool_down: NonNegativeInt = added(0, legacy=0)  # the last episodes, in which the rates fall
+    cool_down: NonNegativeInt = 0  # the last episodes, in which the rates fall
 
     def __post_init__(self) -> None:
-        if self.steps % self.hold or self.steps // self.hold < max(3, self.window - 1):
-            raise ValueError("steps / hold must be a whole number, at least 3, that fits a window")
+        if self.steps % self.hold or self.steps // self.hold < 3:
+            raise ValueError("steps / hold must be a whole number, at least 3")
         if self.episodes <= self.random_episodes:
             raise ValueError("episodes must be more than random_episodes")
 
@@ -152,21 +152,12 @@ class OnlineUpdate(Stepper):
         muon_rate = share * self.matrix_rate if self.matrix_rate else None
         return self.step(batch, update, rates, muon_rate)
 
-# %% ../../nbs/diswm/13d_online.ipynb #c6cc8f53
-def with_muon_in_adam(
-    checkpoint: Mapping[str, Any], groups: Mapping[str, Sequence[Tensor]]
-) -> dict[str, Any]:
-    """Release 0.1.0 kept the momentum of a group's matrices in an optimiser of its own."""
-    stored = checkpoint["optimisers"]
-    optimisers = {}
-    for name, group in groups.items():
-        places = [place for place, parameter in enumerate(group) if is_matrix(parameter)]
-        muon = stored.get(f"{name} matrices", {"state": {}})
-        state = dict(stored[name]["state"])
-        for number, running in muon["state"].items():
-            state[places[number]] = {"step": torch.zeros(()), "exp_avg": running["mean"]}
-        optimisers[name] = stored[name] | {"state": state}
-    return {**checkpoint, "optimisers": optimisers}
+    def matrices(self) -> dict[str, list[int]]:
+        """Where the matrices are among the parameters of each group."""
+        return {
+            name: [place for place, parameter in enumerate(group) if is_matrix(parameter)]
+            for name, group in self.groups.items()
+        }
 
 # %% ../../nbs/diswm/13d_online.ipynb #fa97c8f2
 def train_online(
@@ -178,7 +169,7 @@ def train_online(
     if checkpoint.exists():
         stored = load_tree(checkpoint)
         if not stored["optimisers"].keys() <= step.optimisers.keys():
-            save_tree(checkpoint, with_muon_in_adam(stored, step.groups))
+            save_tree(checkpoint, with_muon_in_adam(stored, step.matrices()))
     saver = Checkpoint(checkpoint, agent, step.optimisers)
     state = saver.resume({"episode": 0, "update": 0, "seconds": 0.0, "curves": [], "tests": []})
 

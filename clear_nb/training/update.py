@@ -15,7 +15,6 @@ import torch
 from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from .._base.legacy import added
 from ..nets.learner import Learner, Objective
 from ._muon import step_matrices
 
@@ -30,7 +29,7 @@ class Schedule:
     max_gradient_norm: PositiveFloat | None = 100.0
     bfloat16: bool = False  # for the networks' products, on a GPU only
     compile: bool | None = None  # as in the next notebook; None compiles long runs only
-    muon: PositiveFloat | None = added(None, legacy=None)  # Muon's rate, as a multiple of η
+    muon: PositiveFloat | None = None  # Muon's rate, as a multiple of η
 
     def rate(self, update: int) -> float:
         rise = min(1, (update + 1) / max(1, self.warm_up))

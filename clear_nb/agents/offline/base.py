@@ -6,7 +6,7 @@
 __all__ = ['whitener', 'OfflineLearner']
 
 # %% ../../../nbs/plumbing/agents/offline/base.ipynb #89a36a9c
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
 import torch
@@ -33,6 +33,7 @@ class OfflineLearner(Learner[Any]):
     """Learns a policy on standardised features. Call it on raw features for actions in [-1, 1]."""
 
     Config: ClassVar[type[Any]] = TransitionConfig  # a dataclass with at least these fields
+    unread: ClassVar[Sequence[str]] = ()  # settings that it inherits, has no use for, and refuses
     revision: ClassVar[int] = 1  # raise it when the same settings give other results
     actor: nn.Sequential
     centre: Tensor

@@ -32,6 +32,7 @@ class FeatureCloning(OfflineLearner):
     """Behaviour cloning on frozen features."""
 
     Config = ActorConfig
+    unread = ["policy.discount", "policy.return_steps"]
     config: ActorConfig
 
     def __init__(self, feature_size: int, action_size: int, config: ActorConfig) -> None:

@@ -44,6 +44,7 @@ class IQL(FeatureCloning):
     """Implicit Q-learning."""
 
     Config = IQLConfig
+    unread = []
     config: IQLConfig
 
     def __init__(self, feature_size: int, action_size: int, config: IQLConfig) -> None:

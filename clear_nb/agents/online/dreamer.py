@@ -51,6 +51,7 @@ class Dreamer(OnlineAgent):
     """DisWM. With no code and no teacher, it is DreamerV2."""
 
     Config = DreamerConfig
+    unread = ["model.stay_in_patches"]
     config: DreamerConfig
     World: ClassVar[type[WorldModel]] = WorldModel
     Behaviour: ClassVar[type[ActorCritic]] = ActorCritic

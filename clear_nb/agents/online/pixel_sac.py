@@ -73,6 +73,7 @@ class PixelSac(FrameStack, OnlineAgent):
     """SAC from pixels. A subclass adds `judge`, a module, and `extra`, the loss that it serves."""
 
     Config = PixelSacConfig
+    unread = [*FrameStack.unread, "model.views"]
     config: PixelSacConfig
     judge: nn.Module
 

@@ -15,7 +15,6 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from ..._base.legacy import added
 from .base import OnlineAgent
 from .planner import PlanConfig, plan
 from ...data.replay import Replay
@@ -45,7 +44,7 @@ class TdMpcConfig(PlanConfig, StackConfig):
 
     embedding_size: Annotated[int, Field(gt=0, multiple_of=8)] = 512
     plain_encoder: bool = False  # the online world models' encoder, in place of `networks`
-    outlines: bool = added(False, legacy=False)  # see these, in place of the frames
+    outlines: bool = False  # see these, in place of the frames
     width: PositiveInt = 512
     critics: Annotated[int, Field(ge=2)] = 5
     bins: PositiveInt = 101
@@ -130,6 +129,7 @@ class TdMpc(FrameStack, OnlineAgent):
     """A latent model with no decoder, and a planner."""
 
     Config = TdMpcConfig
+    unread = [*FrameStack.unread, "model.views"]
     config: TdMpcConfig
     encoder: Any
 

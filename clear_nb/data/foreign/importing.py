@@ -24,6 +24,7 @@ from filelock import FileLock
 
 from ..._base.errors import UserError, require_choice
 from ..._base.files import PathLike, cache_folder, claim, require_same, stored_request
+from ..._base.migrations import stored_source
 from ..._base.progress import progress
 from ..episodes import Episode
 from ._arrays import open_arrays
@@ -180,14 +181,9 @@ def _is_finished(out: Path) -> bool:
 def _store(
     source: Source, choices: Choices, fingerprint: str, out: Path, task: _Task | None = None
 ) -> Dataset:
-    request = {"source": source.format} | {k: v for k, v in asdict(choices).items() if v}
     stored = stored_request(out, "dataset", VERSION)
-    if (
-        stored
-        and stored.get("source") == "DrQ-v2 episodes"
-        and source.format.startswith("Dreamer or")
-    ):
-        request["source"] = stored["source"]  # release 0.1 called some of these DrQ-v2's
+    request: dict[str, Any] = {"source": stored_source(stored or {}, source.format)}
+    request |= {name: choice for name, choice in asdict(choices).items() if choice}
     sensors = find_sensors(source, choices)
     found = survey(source, choices, sensors.shape)
     _require_room(out, found, sensors)
