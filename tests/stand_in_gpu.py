@@ -229,6 +229,8 @@ def stand_in_gpu():
     }
     with ExitStack() as stack:
         stack.enter_context(patch.multiple(torch.cuda, **cuda))
+        generator = dict.fromkeys(["get_rng_state", "set_rng_state"], MagicMock())  # the CPU's
+        stack.enter_context(patch.multiple(torch.cuda, **generator))
         stack.enter_context(patch("torch.autocast", lambda _, *a, **k: autocast("cpu", *a, **k)))
         stack.enter_context(patch.object(Tensor, "record_stream", lambda tensor, stream: None))
         for owner, name in [(torch.optim.Adam, "step"), (torch.nn.utils, "clip_grad_norm_")]:

@@ -52,7 +52,7 @@ def test_from_data_to_metrics(cli, tmp_path):
         ("train DATA --device tpu --out OUT", "Cannot use the device"),
         ("train DATA --set updates --out OUT", "KEY=VALUE"),
         ("train DATA --set training.update=5 --out OUT", "Did you mean training.updates"),
-        ("train DATA --set training.window=99 --out OUT", "No training episode"),
+        ("train DATA --set training.window=99 --out OUT", "Most of the training data"),
         ("train DATA --out DATA", "not a run"),
         ("demo --videos nowhere --out OUT", "does not exist"),
         ("train-behaviour cheetah-run --target medium=fast --out OUT", "Bad setting"),

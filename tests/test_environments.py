@@ -226,7 +226,8 @@ def test_a_study_sweeps_on_own_data_with_and_without_an_environment(home, record
     rows = clear_nb.load_results(home / "out/results.csv", home / "study.toml")
     assert rows["variant"].tolist()[:2] == [f"acro (policy.algorithm={x})" for x in ("bc", "iql")]
     assert (rows["status"] == "current").all() and rows["action_error"].notna().all()
-    assert rows["score"].notna().tolist() == [True] * 4 + [False]
+    assert rows["score"].notna().tolist() == [True] * 5 + [False]
+    assert (rows["variant"][4], rows["score"][4]) == ("state", pytest.approx(100))
     assert (clear_nb.load_results(home / "out/results.csv")["status"] == "current").all()
 
     table = (home / "out/report/return_mean.tex").read_text()

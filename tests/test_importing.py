@@ -279,7 +279,7 @@ def test_training_takes_a_foreign_folder_as_it_is(foreign, tmp_path):
 
     run = clear_nb.train(foreign("drq"), "bc", preset="tiny", out=tmp_path / "run")
     page = clear_nb.write_report(run, env=Robot()).read_text()
-    assert "<td>7.0" in page and "your own environment" in page and "draws no pictures" in page
+    assert "<td>7.0" in page and "episodes in Robot." in page and "draws no pictures" in page
 
 
 @pytest.mark.parametrize(

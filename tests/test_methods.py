@@ -135,7 +135,10 @@ def test_the_recorded_update_is_the_plain_one(name, toy, tmp_path):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_an_update_runs_in_bfloat16_with_float32_losses(name, toy):
-    model = build(name, Windows(toy, 4, 2), **{"model.stay_in_patches": False})  # as on a GPU
+    as_on_a_gpu = dict.fromkeys(
+        resolve_settings(name).values.keys() & {"model.stay_in_patches"}, False
+    )
+    model = build(name, Windows(toy, 4, 2), **as_on_a_gpu)
     step = Update(model, Schedule())
     step.bfloat16 = True
     terms = step(model.batches(toy, 4, 2, CPU)(), 0).values()

@@ -10,9 +10,11 @@ import pytest
 import torch
 
 import clear_nb
+from clear_nb._base.checkpoints import load_tree, save_tree
 from clear_nb.agents.online.sac import SACConfig
 from clear_nb.presets import PRESETS
 from clear_nb.runs.pretrained import unpack_run
+from clear_nb.runs.train import cached_features
 from clear_nb.studies.file import read_study
 from clear_nb.studies.rows import read_rows
 
@@ -60,22 +62,41 @@ def stamps(folder, pattern):
     return {path: path.stat().st_mtime_ns for path in folder.rglob(pattern)}
 
 
-def assert_ends_as_the_release_did(home, folder, apart="nothing", tolerance=2e-3):
+def assert_ends_as_the_release_did(home, folder, apart="nothing"):
     weights = expected(home, "weights")
     files = [name for name in weights if name.startswith(f"{folder}/") and apart not in name]
     assert files
     for name in files:
-        wanted = pytest.approx(weights[name], rel=tolerance, abs=tolerance / 20)
+        wanted = pytest.approx(weights[name], rel=2e-3, abs=1e-4)
         assert TOOL["last_numbers"](home / name) == wanted, name
 
 
-@pytest.mark.parametrize("folder", ["in-representation", "in-policy", "transfer", "behaviour"])
+@pytest.mark.parametrize("folder", ["in-representation", "transfer", "behaviour"])
 def test_a_half_done_folder_resumes(folder, home, cli):
     manifests = {path: path.read_bytes() for path in (home / folder).glob("*.json")}
     assert repeat(cli, home, folder)[0] == 0
     assert_ends_as_the_release_did(home, folder)
     manifests.pop(home / folder / "provenance.json", None)  # says where the data is now
     assert manifests and all(path.read_bytes() == text for path, text in manifests.items())
+
+
+def swap_scales(checkpoint, scales):
+    saved = load_tree(checkpoint)
+    former = {name: saved["weights"][name] for name in scales}
+    save_tree(checkpoint, saved | {"weights": saved["weights"] | scales})
+    return former
+
+
+def test_a_half_done_policy_resumes(home, cli):
+    """Making the archive small also changed the features, so their scales are measured again."""
+    run = clear_nb.load_run("in-policy", "cpu")
+    data = run.dataset()
+    learner = run.new_learner()
+    learner.calibrate(torch.tensor(cached_features(run, data)[data.rows(data.training)]))
+    stored = swap_scales(run.checkpoint("policy"), dict(learner.named_buffers()))
+    assert repeat(cli, home, "in-policy")[0] == 0
+    swap_scales(run.checkpoint("policy"), stored)
+    assert_ends_as_the_release_did(home, "in-policy")
 
 
 @pytest.mark.parametrize(("folder", "pattern"), [("data", "*.bin"), ("finished", "*.safetensors")])
@@ -151,6 +172,6 @@ def test_the_first_releases_rows_keep_their_numbers_and_say_how_they_differ():
     stored = [row["state_r2"] for row in read_rows(file)]
     assert len(table) == 264 and table["state_r2"].tolist() == pytest.approx(stored, nan_ok=True)
     offline = table[table["random_return"].isna()]
-    assert offline["differs"].str.contains("policy.learning_rate was 0.001 and is 0.003").all()
+    assert offline["differs"].str.contains("evaluation.episodes was 20 and is 50").all()
     assert offline["score"].notna().equals(offline["return_mean"].notna())
     assert not set(offline["variant"]) & set(offline["method"])

@@ -168,12 +168,14 @@ def test_unseen_backgrounds_are_scored_apart(run):
 
 
 def test_transitions_line_up_and_bootstrap_through_a_time_limit(tmp_path):
-    def episode(terminated):
+    def episode(terminated, grey):
         time = np.arange(4)
-        frames = np.zeros((5, 2, 2, 3), np.uint8)
+        frames = np.full((5, 2, 2, 3), grey, np.uint8)
         return clear_nb.Episode(frames, np.array([[-1], [0.1], [0.2], [1]]), 10.0**time, terminated)
 
-    data = clear_nb.write_dataset([episode(False), episode(True), episode(False)], tmp_path)
+    data = clear_nb.write_dataset(
+        [episode(False, 0), episode(True, 1), episode(False, 2)], tmp_path
+    )
     config = TD3BCConfig(batch=300, return_steps=2, discount=0.5)
     torch.manual_seed(0)
     batch = Transitions(data, torch.arange(15.0)[:, None], config)()

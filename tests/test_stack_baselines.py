@@ -145,5 +145,5 @@ def test_the_policy_stage_has_three_step_returns(name, preset):
 
 
 def test_a_method_that_acts_refuses_policy_settings():
-    with pytest.raises(clear_nb.UserError, match="no policy stage"):
+    with pytest.raises(clear_nb.UserError, match="no setting 'policy.updates'"):
         resolve_settings("bc", changes={"policy.updates": 5})

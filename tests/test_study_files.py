@@ -341,7 +341,7 @@ def test_no_sweep_moves_the_divisor_and_every_seed_counts(cells, tmp_path):
 def test_without_a_default_state_only_what_all_runs_share_may_differ(cells, tmp_path):
     shared = 'settings.policy.updates = 9\nsettings.policy.algorithm = ["bc", "td3bc"]'
     assert divisors_of(cells, tmp_path, shared) == {(150, 1, '{"policy.updates": 9}')}
-    assert divisors_of(cells, tmp_path, "settings.policy.updates = [8, 9]") == {(0, 0, "")}
+    assert divisors_of(cells, tmp_path, "settings.policy.updates = [8, 9]") == {(200, 1, "")}
 
 
 def test_an_old_rows_change_that_did_nothing_is_passed_over(cells, tmp_path):

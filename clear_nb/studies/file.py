@@ -284,11 +284,22 @@ def _cells(grid: _Grid, data: Recipe, name: str, variants: Mapping[str, Any]) ->
             return False
         return True
 
-    for label, chosen in sweep(name, changes, accepts):
+    runs = list(sweep(name, changes, accepts))
+    swept = len(runs)
+    if name == "state":  # the scores' divisor is the run that no sweep has changed
+        fixed = {
+            k: v for k, v in changes.items() if not isinstance(v, list) or k == "evaluation.steps"
+        }
+        runs += sweep(name, fixed, accepts)
+    seen = []
+    for number, (label, chosen) in enumerate(runs):
         try:
             settings = resolve(method, as_text(chosen), data)
         except TypeError:
             raise UserError(f"A setting is a number, a name, true or false: {chosen}.") from None
+        if number >= swept and settings in seen:
+            continue
+        seen.append(settings)
         text = as_text({key: settings.values[key] for key in chosen})
         yield Cell(data, method, text, 0, label, grid.policy, grid.unseen and method != "state")
 
