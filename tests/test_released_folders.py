@@ -175,3 +175,10 @@ def test_the_first_releases_rows_keep_their_numbers_and_say_how_they_differ():
     assert offline["differs"].str.contains("evaluation.episodes was 20 and is 50").all()
     assert offline["score"].notna().equals(offline["return_mean"].notna())
     assert not set(offline["variant"]) & set(offline["method"])
+
+
+def test_a_transfer_finds_the_source_run_that_a_release_made(home, cli):
+    before = stamps(home / "transfer/sources", "*.safetensors")
+    (home / "transfer/agent.safetensors").unlink()
+    assert repeat(cli, home, "transfer")[0] == 0
+    assert before and stamps(home / "transfer/sources", "*.safetensors") == before

@@ -94,7 +94,8 @@ def register_method(
     """Make a `Method` subclass trainable as `name`, with its own changes to the settings."""
     _require_subclass(method, Method)
     earlier = [stage.name for stage in method.training_stages[:-2]]
-    taken = {"model", "training", "evaluation", "values", "world", "representation", "policy"}
+    taken = {"model", "training", "evaluation", "representation", "policy"}
+    taken |= {"values", "world", "data", "revision", "method", "learner"}
     has_free_names = len(set(filter(str.isidentifier, earlier)) - taken) == len(earlier)
     if tuple(method.training_stages[-2:]) != Method.training_stages or not has_free_names:
         raise UserError(

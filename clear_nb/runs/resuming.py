@@ -65,15 +65,15 @@ def _subject(request: Request) -> Any:
 
 
 def resumed_request(
-    folder: Path, kind: str, stored: Request, wanted: Request, free: tuple[str, ...]
+    folder: Path, kind: str, stored: Request, wanted: Request, free: Collection[str]
 ) -> Request:
     """The request for a folder that has been begun. It is `stored` if nothing changes.
 
-    The folder does not yet depend on the keys and the revisions that start with one of `free`.
+    The folder does not yet depend on the sections, keys and revisions in `free`.
     """
 
     def fixed(values: Mapping[str, Any]) -> dict[str, Any]:
-        return {key: value for key, value in values.items() if not key.startswith(free)}
+        return {k: v for k, v in values.items() if k not in free and k.split(".")[0] not in free}
 
     require_same(folder, kind, _subject(stored), _subject(wanted))
     old = settings_of(stored).values

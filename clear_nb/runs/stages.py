@@ -41,10 +41,10 @@ def _begun(run: Run) -> list[Stage]:
     return run.stages[: [*has_file, False].index(False)]
 
 
-def free_keys(run: Run) -> tuple[str, ...]:
-    """The beginnings of the keys, and the revisions, that a run's folder does not depend on yet."""
+def free_keys(run: Run) -> list[str]:
+    """The sections, keys and revisions that a run's folder does not depend on yet."""
     begun = _begun(run)
-    free = [f"{stage.section}." for stage in run.stages if stage not in begun]
+    free = [stage.section for stage in run.stages if stage not in begun]
     fixed = {key for stage in begun for key in depends_on(run.request, stage)}
     free += [key for key in run.settings.values if key.startswith("model.") and key not in fixed]
     if not begun:
@@ -53,8 +53,8 @@ def free_keys(run: Run) -> tuple[str, ...]:
         free.append("learner")
     metrics = run.path / "metrics.json"
     if begun != run.stages or not (metrics.exists() and "return_mean" in read_json(metrics)):
-        free.append("evaluation.")
-    return tuple(free)
+        free.append("evaluation")
+    return free
 
 # %% ../../nbs/plumbing/runs/stages.ipynb #f5536918
 def obstacles(earlier: Run, request: Mapping[str, Any], stage: Stage) -> list[str]:

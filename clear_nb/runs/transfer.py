@@ -193,12 +193,12 @@ def _source_run(run: Transfer, sources: Path) -> Transfer:
         return train_transfer(task, task, "dreamerv2", out=out, settings=changes, **options)
 
 # %% ../../nbs/plumbing/runs/transfer.ipynb #5ca97dee
-def _free_keys(run: Transfer) -> tuple[str, ...]:
+def _free_keys(run: Transfer) -> list[str]:
     episodes = len(read_index(run.path / "replay").get("lengths", []))
     has_weights = any((run.path / f"{name}.safetensors").exists() for name in ("agent", "video"))
     if has_weights or episodes > run.settings.training.random_episodes:
-        return ()
-    return ("model.", "training.batch", "training.window", "method")
+        return []
+    return ["model", "training.batch", "training.window", "method"]
 
 
 def _new_request(

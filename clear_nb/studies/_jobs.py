@@ -11,7 +11,7 @@ import pickle
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import redirect_stderr, redirect_stdout
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import MISSING, dataclass
 from pathlib import Path
 from pkgutil import resolve_name
@@ -26,13 +26,14 @@ from .._base.hashing import short_hash
 from .._base.importing import MODULE_PREFIX, import_all
 from .._base.registry import Sent, receive
 from ..data.store import Dataset
+from ..methods.base import POLICY
 from ..presets import PRESETS, lineage
 from ..runs.catalogue import AGENTS, LEARNERS, METHODS
 from ..runs.limits import rewardless_changes
 from ..runs.run import Run
-from ..runs.scoring import coordinate_scores, evaluate, result_row
+from ..runs.scoring import coordinate_scores, evaluate
 from ..runs.sections import nested
-from ..runs.stages import depends_on
+from ..runs.stages import depends_on, obstacles
 from ..runs.train import cached_features, train
 from ..runs.transfer import Transfer, train_transfer
 from .cells import Cell
@@ -72,24 +73,25 @@ def describe(error: BaseException) -> str:
     return str(error) if expected else f"{type(error).__name__}: {error}"
 
 
+def _shared_stages(run: Run, request: dict[str, Any]) -> int:
+    """How many of the method's own stages `run` has finished just as `request` asks for them."""
+    stages = [stage for stage in run.stages if stage != POLICY]
+    for count, stage in enumerate(stages):
+        if obstacles(run, request, stage):
+            return count
+        if depends_on(run.request, stage) != depends_on(request, stage):
+            return 0  # it would be carried on for more updates, which is another run
+    return len(stages)
+
+
 def _sibling(runs: Path, cell: Cell, request: dict[str, Any]) -> Run | None:
-    """The run in the study's folder that has finished the most of the method's own stages."""
-    best = None
-    most = 0
+    """The run in the study's folder that `cell` can take the most from."""
+    counts = {}
     for manifest in sorted(runs.glob(f"{cell.family}_*/run.json")):
-        try:
+        with suppress(UserError):  # it is damaged, or its learner is not registered here
             run = Run(manifest.parent, "cpu")
-            shared = [
-                depends_on(run.request, stage) == depends_on(request, stage)
-                and run.finished_stage(stage.name) is not None
-                for stage in run.stages
-            ]
-        except UserError:  # it is damaged, or its learner is not registered here
-            continue
-        count = [*shared, False].index(False)
-        if count > most:
-            best, most = run, count
-    return best
+            counts[run] = _shared_stages(run, request)
+    return max(counts, key=counts.__getitem__) if any(counts.values()) else None
 
 # %% ../../nbs/plumbing/studies/jobs.ipynb #4162171c
 @dataclass(frozen=True)
@@ -133,6 +135,10 @@ class Job:
             "device": self.device,
         }
 
+    def _columns(self, folder: Path) -> dict[str, Any]:
+        notes = read_json(folder / "provenance.json")
+        return self.cell.columns | {name: notes[name] for name in ("hardware", "commit")}
+
     def _transfer(self, source: str) -> None:
         cell = self.cell
         sources = self.out / "sources"
@@ -141,7 +147,7 @@ class Job:
         )
         self.after_transfer(run)
         points = (f"{steps:.0f}:{mean:.1f}" for steps, mean in run.learning_curve().to_numpy())
-        row = run.metrics() | read_json(run.path / "provenance.json") | cell.columns
+        row = run.metrics() | self._columns(run.path)
         add_row(self.results, row | {"curve": " ".join(points)})
 
     def _train(self) -> Run:
@@ -166,9 +172,8 @@ class Job:
                 pass  # if this process cannot make it, say so before the training
         run = _for_testing(self._train())
         returns = evaluate(run, env=cell.data.env) if cell.data.env and cell.policy else {}
-        row = result_row(run) | returns | cell.columns
-        del row["footage"]
-        each = ("nan" if one is None else f"{one:.3f}" for one in coordinate_scores(run))
+        row = evaluate(run) | returns | {"seconds": round(run.seconds())} | self._columns(run.path)
+        each = ("nan" if r2 is None else f"{r2:.3f}" for r2 in coordinate_scores(run))
         row["state_r2_each"] = " ".join(each)
         if cell.method == "state":  # it serves every distraction
             row.pop("distractor_r2", None)

@@ -123,7 +123,7 @@ def _tidy(table: Any, known: Sequence[str], folder: Path) -> dict[str, Any]:
             value = (value, anchored(value, folder))
         tidy[key] = [value] if key in _LISTS and not isinstance(value, list) else value
         if key == "data":
-            tidy[key] = [str(folder / Path(str(one)).expanduser()) for one in tidy[key]]
+            tidy[key] = [str(folder / Path(str(name)).expanduser()) for name in tidy[key]]
     return tidy
 
 
@@ -191,15 +191,15 @@ def _parse(path: Path, inside: tuple[Path, ...] = ()) -> _Parsed:
     for name in map(str, top.get("imports", [])):
         imports.append(str(path.parent / Path(name).expanduser()) if name.endswith(".py") else name)
     is_a_grid = not grids and (bool(shared) or not inside)  # a file of variants alone is not
-    own = top.get("grid") or ([{}] if is_a_grid else [])
-    grids += [_over(shared, _tidy(grid, keys, path.parent)) for grid in own]
+    tables = top.get("grid") or ([{}] if is_a_grid else [])
+    grids += [_over(shared, _tidy(grid, keys, path.parent)) for grid in tables]
     variants = _merged(variants, top.get("variants", {}))
     paper = [(path.parent / str(name)).resolve() for name in top.get("paper", paper)]
     return _Parsed(str(top.get("name", path.stem)), imports, paper, variants, grids)
 
 
 def _merged(old: dict[str, Any], new: Any) -> dict[str, Any]:
-    if not isinstance(new, dict) or not all(isinstance(one, dict) for one in new.values()):
+    if not isinstance(new, dict) or not all(isinstance(table, dict) for table in new.values()):
         raise UserError("A variant is a table. Start each with a line like [variants.NAME].")
     clash = [name for name in new if old.get(name, new[name]) != new[name]]
     if clash:
@@ -269,11 +269,11 @@ def _cells(grid: _Grid, data: Recipe, name: str, variants: Mapping[str, Any]) ->
             f'{name!r} learns online. Give its grid a line like source = "finger-spin".'
         )
     require_choice("method", name, [*(AGENTS if data.source else METHODS), *variants])
-    method, own = variants.get(name, (name, {}))
-    changes = grid.settings | own
+    method, of_variant = variants.get(name, (name, {}))
+    changes = grid.settings | of_variant
     if method == "state":
         unused = [key for key in changes if key.startswith(("model.", "training."))]
-        if unused and (own.keys() & unused or len(grid.methods) == 1):
+        if unused and (of_variant.keys() & unused or len(grid.methods) == 1):
             raise UserError(f"state trains no model, so {unused[0]} would do nothing.")
         changes = {key: value for key, value in changes.items() if key not in unused}
 
