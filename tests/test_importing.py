@@ -525,7 +525,7 @@ def test_a_changed_source_is_never_mistaken_for_the_old_one(foreign, tmp_path, m
 def test_what_is_stored_opens_without_a_write(foreign, tmp_path, monkeypatch):
     path = foreign("npz_each")
     cached, kept = clear_nb.load_dataset(path), clear_nb.import_dataset(path, tmp_path / "out")
-    for writing in ("claim", "FileLock"):
+    for writing in ("claim", "locked"):
         monkeypatch.setattr(f"clear_nb.data.foreign.importing.{writing}", None)
     assert clear_nb.load_dataset(path).path == cached.path
     assert clear_nb.import_dataset(path, kept.path).digest == kept.digest

@@ -7,7 +7,6 @@ __all__ = ['QUALITIES', 'disk_bytes', 'require_room', 'policy_hash', 'make_datas
 
 # %% ../../nbs/course/02d_generate.ipynb #bf9d9419
 import hashlib
-import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
@@ -26,13 +25,8 @@ from .._base.seeds import episode_seed
 from .._base.workers import in_order
 from .episodes import Episode
 from .store import Dataset
-from clear_nb.data.world_file import (
-    describe_world,
-    load_world,
-    save_world,
-    world_revisions,
-)
-from .writer import VERSION, Writer
+from .world_file import describe_world, load_world, save_world, world_revisions
+from .writer import VERSION, Writer, require_space
 from ..presets import resolve_preset
 from ..worlds.behaviour import BehaviourPolicy, load_behaviour
 from ..worlds.distractions import Renderer, make_world
@@ -130,13 +124,9 @@ def require_room(out: Path, scale: Mapping[str, int]) -> None:
         raise UserError(
             f"{scale['episodes']:,} episodes are over the limit of 100,000. Ask for fewer."
         )
-    nearest = next(place for place in (out, *out.parents) if place.exists())
-    free = shutil.disk_usage(nearest).free + sum(file.stat().st_size for file in out.glob("*.bin"))
-    if 0.89 * disk_bytes(scale) > free and scale["size"] <= 512:  # the frames alone
-        raise UserError(
-            f"The dataset would take {disk_bytes(scale) / 1e9:,.1f} GB, and {nearest} has "
-            f"{free / 1e9:,.1f} free. Make room, or ask for fewer episodes or a smaller size."
-        )
+    if scale["size"] <= 512:  # a larger size has a refusal of its own
+        frames_alone = 0.89 * disk_bytes(scale)
+        require_space(out, frames_alone, "ask for fewer episodes or a smaller size")
 
 
 def _policies(task: str, quality: str, folder: PathLike | None) -> list[BehaviourPolicy | None]:

@@ -25,7 +25,7 @@ from clear_nb.data.foreign._columns import (
     reading,
     visible,
 )
-from ._encoded import as_pictures
+from ._pixels import as_pictures
 from .fields import NAMES, Source, Table
 
 # %% ../../../nbs/plumbing/data/foreign/arrays.ipynb #a458b56c

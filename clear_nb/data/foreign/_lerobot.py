@@ -21,9 +21,9 @@ import numpy as np
 from ..._base.arrays import Array
 from ..._base.errors import UserError
 from ._columns import Column, extra, in_memory, reading, visible
-from ._encoded import decoded
 from ._minari import arrow_values
-from .fields import Source, Table, channels_first
+from ._pixels import channels_first, decoded
+from .fields import Source, Table
 from ...worlds.pictures import upright_frame
 
 # %% ../../../nbs/plumbing/data/foreign/lerobot.ipynb #c47f43cf

@@ -24,7 +24,7 @@ from clear_nb.data.foreign._columns import (
     reading,
     visible,
 )
-from ._encoded import as_pictures
+from ._pixels import as_pictures
 from .fields import Source, Table
 
 # %% ../../../nbs/plumbing/data/foreign/minari.ipynb #1e3f391c

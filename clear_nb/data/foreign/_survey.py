@@ -6,18 +6,21 @@
 __all__ = ['Survey', 'survey']
 
 # %% ../../../nbs/plumbing/data/foreign/survey.ipynb #c9f2aaaa
+import math
 import os
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ..._base.arrays import Array
 from ..._base.errors import UserError
-from ..episodes import _check_size, checked_array
-from ._cameras import each_camera
-from ._conversion import _Draft, _drafts, _is_paid_at_the_end
+from ..episodes import Episode, _check_size, checked_array
+from ._conversion import _Draft, _drafts, _is_paid_at_the_end, _tables, convert
+from ._pixels import guess_range
 from .fields import Choices, Source
+from ..sensors import Sensors
 
 # %% ../../../nbs/plumbing/data/foreign/survey.ipynb #df451cb7
 def _copied_actions(numbers: dict[str, Array]) -> list[bool]:
@@ -36,7 +39,11 @@ def _copied_actions(numbers: dict[str, Array]) -> list[bool]:
 class Survey:
     """What the episodes' numbers show."""
 
+    source: Source
     choices: Choices  # with the meaning of a bare done flag filled in
+    sensors: Sensors = Sensors({})  # so that a policy reads its observations alike
+    state_sizes: dict[str, int] = field(default_factory=dict)  # of each of the state's parts
+    scaled: set[str] = field(default_factory=set)  # the columns that are not uint8
     lengths: list[int] = field(default_factory=list)
     lowest_action: float = np.inf
     highest_action: float = -np.inf
@@ -48,8 +55,14 @@ class Survey:
     outcomes: list[bool] = field(default_factory=list)  # whether each bare done comes with one
 
     def add(self, draft: _Draft) -> None:
+        if not self.lengths:
+            self.sensors = draft.piece.sensors(self.choices.size)
+            for key in self.sensors.states:
+                self.state_sizes[key] = math.prod(draft.piece.table.columns[key].shape[1:])
+        for table, _, _ in draft.piece.spans:
+            self.scaled |= {key for key, column in table.columns.items() if column.dtype != "u1"}
+        self.lengths.append(draft.steps)
         actions = draft.numbers["actions"]
-        self.lengths.append(len(actions))
         self.lowest_action = min(self.lowest_action, float(actions.min()))
         self.highest_action = max(self.highest_action, float(actions.max()))
         self.are_whole &= actions.dtype.kind in "iu"
@@ -63,6 +76,10 @@ class Survey:
                 self.shortened += 1
             if draft.terminated is None:
                 self.outcomes.append(_is_paid_at_the_end(rewards))
+
+    def episodes(self, skip: int = 0) -> Iterator[Episode]:
+        """The episodes after the first `skip`, now with their pictures."""
+        return convert(self.source, self.choices, self.sensors.ranges, skip)
 
 # %% ../../../nbs/plumbing/data/foreign/survey.ipynb #f65878aa
 def _meaning_of_done(found: Survey) -> str:
@@ -97,18 +114,28 @@ def _require_commands(found: Survey, where: str) -> None:
         )
 
 
-def survey(source: Source, choices: Choices, shape: tuple[int, int]) -> Survey:
-    """`shape` is the height and width of a stored frame."""
-    found = Survey(choices)
+def _pixel_ranges(found: Survey) -> dict[str, tuple[float, float]]:
+    """Black and white for each camera that needs them. A guess reads all of its frames."""
+    if found.choices.pixel_range:
+        return dict.fromkeys(found.sensors.cameras, found.choices.pixel_range)
+    ranges = {}
+    for key in sorted(found.scaled & set(found.sensors.cameras)):
+        columns = (table.columns[key] for table, _ in _tables(found.source, found.choices))
+        ranges[key] = guess_range(column for column in columns if column.dtype != np.uint8)
+    return ranges
+
+
+def survey(source: Source, choices: Choices) -> Survey:
+    """Check the source, and settle all that its conversion needs."""
+    found = Survey(source, choices)
     single_frames = 0
-    for draft in _drafts(source, each_camera(source, choices)[0]):
-        steps = len(draft.numbers["actions"])
+    for draft in _drafts(source, choices):
         with draft.blamed("Shrink the frames with --size."):
-            _check_size(steps + 1, *shape)
+            _check_size(draft.steps + 1, *draft.piece.sensors(choices.size).shape)
         with draft.blamed("Mend or remove that episode."):
             for name, values in draft.numbers.items():
                 checked_array(name, values, values.shape)
-        if steps:
+        if draft.steps:
             found.add(draft)
         else:
             single_frames += 1
@@ -118,6 +145,7 @@ def survey(source: Source, choices: Choices, shape: tuple[int, int]) -> Survey:
     _require_commands(found, where)
     if found.outcomes:
         found.choices = replace(choices, done=_meaning_of_done(found))
+    found.sensors = replace(found.sensors, ranges=_pixel_ranges(found))
     if single_frames:
         warnings.warn(f"Skipped {single_frames} episode(s) of a single frame.", stacklevel=2)
     if found.shortened:

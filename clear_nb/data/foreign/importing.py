@@ -10,60 +10,48 @@ import hashlib
 import json
 import math
 import os
-import shutil
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
-from itertools import chain, islice
+from dataclasses import asdict, replace
+from itertools import chain
 from operator import index
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from filelock import FileLock
-
 from ..._base.errors import UserError, require_choice
-from ..._base.files import PathLike, cache_folder, claim, require_same, stored_request
+from ..._base.files import PathLike, cache_folder, claim, locked, require_same, stored_request
 from ..._base.migrations import stored_source
 from ..._base.progress import progress
 from ..episodes import Episode
 from ._arrays import open_arrays
-from clear_nb.data.foreign._cameras import (
-    calibrated_sensors,
-    convert_cameras,
-    find_sensors,
-    first_table,
-)
-from ._columns import reading, visible
-from ._dynamics import OPENING, require_dynamics, state_order
+from ._columns import visible
 from ._lerobot import open_lerobot
-from ._likeness import LOOKS, matched_world
+from ._likeness import LOOKS, Task, matched_world
 from ._minari import open_minari
-from ._survey import Survey, survey
-from .fields import Choices, Source, find_fields
-from ..sensors import SENSORS_FILE, Sensors, save_sensors
+from ._survey import survey
+from .fields import Choices, Source
+from ..sensors import SENSORS_FILE, save_sensors
 from ..store import Dataset
 from ..world_file import describe_world, save_world
-from ..writer import VERSION, Writer, read_index
-from ...worlds.distractions import World, make_world
-from ...worlds.suites import open_simulator
+from ..writer import VERSION, Writer, nearest_folder, read_index, require_space
 
 # %% ../../../nbs/plumbing/data/foreign/importing.ipynb #13868902
 def _open(path: Path) -> Source | None:
     return open_lerobot(path) or open_minari(path) or open_arrays(path)
 
 
-def _below(folder: Path, depth: int = 4) -> Iterator[tuple[Path, Source | None]]:
+def _datasets_under(folder: Path, depth: int = 4) -> Iterator[tuple[Path, Source | None]]:
     """The datasets under `folder`. Our own come with no `Source`."""
     for entry in visible(folder.iterdir()) if folder.is_dir() and depth else []:
         if (entry / "dataset.json").exists():
             yield entry, None
         elif entry.is_dir():
             source = _open(entry)
-            yield from [(entry, source)] if source else _below(entry, depth - 1)
+            yield from [(entry, source)] if source else _datasets_under(entry, depth - 1)
 
 
-def _recognise(path: Path) -> Source:
+def _recognise(place: PathLike) -> Source:
+    path = Path(place).resolve()
     if not path.exists():
         raise UserError(f"{path} does not exist.")
     if (path / "dataset.json").exists():
@@ -71,12 +59,12 @@ def _recognise(path: Path) -> Source:
     source = _open(path)
     if source:
         return source
-    found = list(_below(path))
+    found = list(_datasets_under(path))
     foreign = [source for _, source in found if source]
     if len(foreign) == 1:
         return foreign[0]
     if found:
-        names = ", ".join(str(place.relative_to(path)) for place, _ in found[:8])
+        names = ", ".join(str(entry.relative_to(path)) for entry, _ in found[:8])
         raise UserError(f"{path} has {len(found)} dataset(s) inside it: {names}. Name one.")
     held = [path] if path.is_file() else visible(path.iterdir())
     if not held:
@@ -90,122 +78,39 @@ def _recognise(path: Path) -> Source:
 
 def read_episodes(path: Path, choices: Choices) -> tuple[str, Iterable[Episode]]:
     """The format's name and the episodes, with nothing stored."""
-    source = _recognise(path.resolve())
-    found = survey(source, choices, find_sensors(source, choices).shape)
-    episodes = convert_cameras(source, found.choices)
-    return source.format, progress(episodes, "Reading", total=len(found.lengths), unit="episode")
-
-
-def _fingerprint(source: Source) -> str:
-    """A hash of the files' names and bytes. Their place and dates do not count."""
-    digest = hashlib.sha256()
-    root = os.path.commonpath([path.parent for path in source.files])
-    for path in source.files:
-        with reading(path), path.open("rb") as file:
-            digest.update(os.fsencode(os.path.relpath(path, root)))
-            digest.update(hashlib.file_digest(file, "sha256").digest())
-    return digest.hexdigest()[:16]
-
-# %% ../../../nbs/plumbing/data/foreign/importing.ipynb #52aa8146
-@dataclass(frozen=True)
-class _Task:
-    """What the user says of the data's world."""
-
-    name: str
-    distraction: str
-    videos: PathLike | None
-    look: str | None
-    action_repeat: int | None
-
-
-def _opening(episode: Episode) -> Episode:
-    rows = {name: getattr(episode, name) for name in ("frames", "actions", "rewards", "states")}
-    counts = {"frames": OPENING + 1, "states": OPENING + 1, "actions": OPENING, "rewards": OPENING}
-    return Episode(**{k: v[: counts[k]].copy() for k, v in rows.items() if v is not None})
-
-
-def _world(task: _Task, sensors: Sensors, found: Survey, openings: list[Episode]) -> World:
-    height, width = sensors.shape
-    ours = open_simulator(task.name).action_size
-    theirs = openings[0].actions.shape[1]
-    largest = max(found.highest_action, -found.lowest_action)
-    if theirs != ours:
-        raise UserError(f"--task {task.name} has {ours} actions, and the data has {theirs}.")
-    if sensors.proprio or len(sensors.cameras) > 1:
-        raise UserError("A --task has one camera and no proprioception. Test with --env instead.")
-    if height != width:
-        raise UserError(f"--task draws square frames, and the data's are {height} x {width}.")
-    if largest > 1.001:
-        raise UserError(
-            f"--task takes actions from -1 to 1, and the data's reach {largest:.3g}. "
-            "Clip or rescale them, or leave out --task."
-        )
-    world = make_world(task.name, task.distraction, height, task.videos, full_quality=True)
-    world = matched_world(world, np.stack([episode.frames[0] for episode in openings]), task.look)
-    require_dynamics(task.name, found, openings, task.action_repeat)
-    return world
-
-
-def _with_the_tasks_states(
-    task: str, source: Source, choices: Choices, openings: list[Episode]
-) -> Choices:
-    firsts = [episode.states[0] for episode in openings if episode.states is not None]
-    if not firsts:
-        return choices
-    table = first_table(source)
-    keys = find_fields(table, choices)["states"]
-    widths = {key: math.prod(table.columns[key].shape[1:]) for key in keys}
-    order = state_order(task, widths, np.stack(firsts))
-    return (
-        choices
-        if order == keys
-        else replace(choices, keys={**choices.keys, "states": ",".join(order)})
-    )
+    found = survey(_recognise(path), choices)
+    bar = progress(found.episodes(), "Reading", total=len(found.lengths), unit="episode")
+    return found.source.format, bar
 
 # %% ../../../nbs/plumbing/data/foreign/importing.ipynb #73d39250
-def _require_room(out: Path, found: Survey, sensors: Sensors) -> None:
-    needed = (sum(found.lengths) + len(found.lengths)) * 3 * math.prod(sensors.shape)
-    nearest = next(place for place in (out, *out.parents) if place.exists())
-    free = shutil.disk_usage(nearest).free
-    if needed > free + sum(file.stat().st_size for file in out.glob("*.bin")):
-        raise UserError(
-            f"The frames would take {needed / 1e9:,.1f} GB, and {nearest} has {free / 1e9:,.1f} "
-            "free. Make room, or shrink them with --size."
-        )
-
-
 def _is_finished(out: Path) -> bool:
     return (out / SENSORS_FILE).exists() and "digest" in read_index(out)
 
 
-def _store(
-    source: Source, choices: Choices, fingerprint: str, out: Path, task: _Task | None = None
-) -> Dataset:
+def _store(source: Source, choices: Choices, out: Path, task: Task | None = None) -> Dataset:
     stored = stored_request(out, "dataset", VERSION)
     request: dict[str, Any] = {"source": stored_source(stored or {}, source.format)}
     request |= {name: choice for name, choice in asdict(choices).items() if choice}
-    sensors = find_sensors(source, choices)
-    found = survey(source, choices, sensors.shape)
-    _require_room(out, found, sensors)
-    settled = found.choices
+    found = survey(source, choices)
+    frames = sum(found.lengths) + len(found.lengths)
+    require_space(out, 3 * frames * math.prod(found.sensors.shape), "shrink the frames with --size")
     world = None
     if task:
         if stored and task.look is None:
             floor = "older" if stored.get("old_floor") else "current"
             task = replace(task, look=floor if stored.get("full_quality", True) else "plain")
-        openings = list(map(_opening, islice(convert_cameras(source, settled), 5)))
-        world = _world(task, sensors, found, openings)
-        settled = _with_the_tasks_states(task.name, source, settled, openings)
+        world, found = matched_world(task, found)
         request |= describe_world(world) | {"footage": bool(task.videos)}
-    if settled not in (choices, replace(choices, done="time-limit")):
+    fingerprint = source.fingerprint
+    if found.choices not in (choices, replace(choices, done="time-limit")):
         fingerprint += "-settled"  # episodes that were stored without that are compared
     if _is_finished(out) and read_index(out).get("source") == fingerprint:  # it may be read-only
         require_same(out, "dataset", stored, json.loads(json.dumps(request, default=index)))
         return Dataset(out)
 
-    episodes = convert_cameras(source, settled)
+    episodes = found.episodes()
     episodes = chain([next(episodes)], episodes)
-    shape = max(sensors.tiles, key=max)
+    shape = max(found.sensors.tiles, key=max)
     if max(shape) > 256:
         warnings.warn(
             "Frames of {} x {} train slowly. --size 96 would shrink them.".format(*shape),
@@ -216,11 +121,15 @@ def _store(
         if world and not writer.finished:
             save_world(world, out)
         skip = writer.count if writer.same_source else 0
-        rest = convert_cameras(source, settled, skip) if skip else episodes
+        rest = found.episodes(skip) if skip else episodes
         bar = progress(rest, "Importing", total=len(found.lengths), initial=skip, unit="episode")
         writer.write(bar, first=skip)
-        save_sensors(calibrated_sensors(source, settled), out)
+        save_sensors(found.sensors, out)
     return Dataset(out)
+
+
+def _with_proprio(choices: Choices, proprio: str | None) -> Choices:
+    return replace(choices, keys={**choices.keys, "proprio": proprio}) if proprio else choices
 
 
 def import_dataset(
@@ -244,8 +153,7 @@ def import_dataset(
 
     `camera` and `proprio` may each name several arrays, with commas between.
     """
-    keys = {**(keys or {}), **({"proprio": proprio} if proprio else {})}
-    choices = Choices(camera, alignment, done, size, pixel_range, keys)
+    choices = Choices(camera, alignment, done, size, pixel_range, dict(keys or {}))
     if look is not None:
         require_choice("--look", look, LOOKS)
     if task is None and {distraction, videos, look, action_repeat} != {None}:
@@ -253,33 +161,31 @@ def import_dataset(
             "--distraction, --videos, --look and --action-repeat describe the world of a --task. "
             "Name one."
         )
-    source = _recognise(Path(path).resolve())
     distraction = distraction or ("multi-video" if videos else "clean")
-    simulated = _Task(task, distraction, videos, look, action_repeat) if task else None
-    return _store(source, choices, _fingerprint(source), Path(out).resolve(), simulated)
+    simulated = Task(task, distraction, videos, look, action_repeat) if task else None
+    return _store(_recognise(path), _with_proprio(choices, proprio), Path(out).resolve(), simulated)
 
 # %% ../../../nbs/plumbing/data/foreign/importing.ipynb #2041fc46
 def load_foreign(path: Path, options: Mapping[str, Any]) -> Dataset:
     for name in options:
         require_choice("option for load_dataset", name, [*asdict(Choices()), "proprio"])
-    options = {name: value for name, value in options.items() if value is not None}
-    if "proprio" in options:
-        options["keys"] = {**options.get("keys", {}), "proprio": options.pop("proprio")}
-    choices = Choices(**options)
-    source = _recognise(path.resolve())
-    fingerprint = _fingerprint(source)
-    digest = hashlib.sha256(json.dumps([fingerprint, asdict(choices)], sort_keys=True).encode())
-    for module in sorted(Path(convert_cameras.__code__.co_filename).parents[1].rglob("*.py")):
+    given = {name: value for name, value in options.items() if value is not None}
+    proprio = given.pop("proprio", None)
+    choices = _with_proprio(Choices(**given), proprio)
+    source = _recognise(path)
+    digest = hashlib.sha256(
+        json.dumps([source.fingerprint, asdict(choices)], sort_keys=True).encode()
+    )
+    for module in sorted(Path(survey.__code__.co_filename).parents[1].rglob("*.py")):
         digest.update(module.read_bytes())
     out = cache_folder() / "imports" / digest.hexdigest()[:16]
     if _is_finished(out):
         return Dataset(out)
-    nearest = next(place for place in out.parents if place.exists())
+    nearest = nearest_folder(out.parent)
     if not os.access(nearest, os.W_OK):
         raise UserError(
             f"{path} must be converted, and the cache {nearest} is read-only. Set CLEAR_NB_CACHE "
             "to another folder, or use `clear-nb import`."
         )
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(f"{out}.lock"):
-        return _store(source, choices, fingerprint, out)
+    with locked(out.with_suffix(".lock")):
+        return _store(source, choices, out)
