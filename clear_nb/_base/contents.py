@@ -6,6 +6,7 @@
 __all__ = ['content_hash']
 
 # %% ../../nbs/plumbing/base/contents.ipynb #1f27126e
+import gc
 import hashlib
 import sys
 from collections.abc import Iterator
@@ -70,17 +71,12 @@ def _parts(value: Any) -> list[Any]:
             return _definition(value)
         case CodeType():
             return [value.co_code, value.co_consts, value.co_names]
-        case CellType():
-            with suppress(ValueError):  # it may be empty
-                return [value.cell_contents]
-        case MethodType():
-            return [value.__func__, value.__self__]
+        case CellType() | MethodType() | partial():
+            return gc.get_referents(value)
         case staticmethod() | classmethod():
             return [value.__func__]
         case property():
             return [value.fget]
-        case partial():
-            return [value.func, value.args, value.keywords]
     if "torch" in sys.modules and sys.modules["torch"].is_tensor(value):
         with suppress(TypeError, ValueError, RuntimeError):  # it may hold no plain numbers
             return [value.detach().cpu().double().numpy()]

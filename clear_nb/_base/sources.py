@@ -7,7 +7,6 @@ __all__ = ['asset_hash', 'is_library', 'module_files', 'source_hashes']
 
 # %% ../../nbs/plumbing/base/sources.ipynb #32af5e5f
 import ast
-import hashlib
 import os
 import re
 import sys
@@ -18,7 +17,7 @@ from importlib.machinery import PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
-from .hashing import short_hash
+from .hashing import file_hash, short_hash
 
 # %% ../../nbs/plumbing/base/sources.ipynb #32958581
 _ASSETS = tuple(".xml .urdf .json .yaml .yml .npy .npz .pt .pth .safetensors .onnx .pkl".split())
@@ -26,10 +25,7 @@ _ASSETS = tuple(".xml .urdf .json .yaml .yml .npy .npz .pt .pth .safetensors .on
 
 def asset_hash(path: str) -> str | None:
     """The hash of a file of settings, of a model or of weights. None for any other text."""
-    if not (path.endswith(_ASSETS) and os.path.isfile(path)):
-        return None
-    with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+    return file_hash(Path(path)) if path.endswith(_ASSETS) and os.path.isfile(path) else None
 
 
 def is_library(module: str, file: object) -> bool:

@@ -26,7 +26,7 @@ from .._base.seeds import episode_seed
 from .episodes import Episode, _check_size
 from .foreign.fields import Choices
 from .sensors import Sensors, load_sensors, read_state, save_sensors
-from .store import Dataset, map_column
+from .store import Dataset
 from .writer import VERSION, Writer, read_index
 from ..worlds.checked_env import CheckedEnv
 from ..worlds.environment import Environment
@@ -112,25 +112,15 @@ class _Recorder:
         return Episode(actions=actions, rewards=rewards, terminated=moment.terminated, **columns)
 
 # %% ../../nbs/plumbing/data/collecting.ipynb #2c564134
-_Trace = dict[str, list[Any]]  # what the "env" did, and what the "policy" did
-_SEEN = ("frames", "proprio", "states")
+_DOINGS = {"env": ("frames", "proprio", "states", "rewards", "terminated"), "policy": ("actions",)}
 
 
-def _stored_trace(out: Path, index: dict[str, Any], number: int) -> _Trace:
-    starts = np.cumsum([0, *(length + 1 for length in index["lengths"])])
-    rows = {
-        name: map_column(out / f"{name}.bin", starts[-1], layout)[
-            starts[number] : starts[number + 1]
-        ]
-        for name, layout in index["columns"].items()
-    }
-    outcome = [rows["rewards"][:-1], np.array(index["terminated"][number])]
-    seen = [rows.get(name, np.zeros(0)) for name in _SEEN]
-    return {"env": seen + outcome, "policy": [rows["actions"][:-1]]}
+class _Begun(Dataset):
+    _may_be_unfinished = True
 
 
-def _replay(recorder: _Recorder, number: int, actions: Array, names: Sequence[str]) -> _Trace:
-    """`names` are the stored columns."""
+def _replay(recorder: _Recorder, number: int, actions: Array) -> Episode:
+    """What the environment does under `actions`, beside the actions that the policy would take."""
     act = recorder.behaviour(number)
     chosen = []
 
@@ -140,32 +130,32 @@ def _replay(recorder: _Recorder, number: int, actions: Array, names: Sequence[st
 
     steps = min(len(actions) + 1, recorder.steps)  # one more shows whether it still ends there
     episode = recorder.record(number, follow, steps)
-    seen = [getattr(episode, name) if name in names else np.zeros(0) for name in _SEEN]
-    return {"env": [*seen, episode.rewards, episode.terminated], "policy": [np.array(chosen)]}
+    return replace(episode, actions=np.array(chosen))
 
 
 def _are_close(old: Any, new: Any) -> bool:
     """Another processor may round differently."""
-    return np.asarray(old).dtype.kind == "f" and np.allclose(old, new, rtol=1e-4, atol=1e-6)
+    if np.asarray(old).dtype.kind != "f" or np.shape(old) != np.shape(new):
+        return np.array_equal(old, new)
+    return np.allclose(old, new, rtol=1e-4, atol=1e-6)
 
 
-def _agree(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    return all(
-        np.shape(old) == np.shape(new) and (np.array_equal(old, new) or _are_close(old, new))
-        for old, new in zip(first, second, strict=True)
-    )
+def _agree(first: Episode, second: Episode, names: Sequence[str]) -> bool:
+    held = [name for name in names if getattr(first, name) is not None]
+    return all(_are_close(getattr(first, name), getattr(second, name)) for name in held)
 
 
 def _require_same_episodes(recorder: _Recorder, out: Path, changed: set[str]) -> None:
     """`changed` names the parts whose hashes differ from the folder's."""
-    index = read_index(out)
-    count = len(index["lengths"])
-    for number in range(count) if changed else sorted({0, count - 1}):
-        stored = _stored_trace(out, index, number)
-        replay = partial(_replay, recorder, number, stored["policy"][0], list(index["columns"]))
-        trace = replay()
-        for part in [part for part in stored if not _agree(stored[part], trace[part])]:
-            if part in changed or all(_agree(trace[part], replay()[part]) for _ in range(3)):
+    data = _Begun(out)
+    for number in range(len(data)) if changed else sorted({0, len(data) - 1}):
+        stored = data[number]
+        replay = partial(_replay, recorder, number, stored.actions)
+        again = replay()
+        for part, names in _DOINGS.items():
+            if _agree(stored, again, names):
+                continue
+            if part in changed or all(_agree(again, replay(), names) for _ in range(3)):
                 raise UserError(
                     f"{out} holds a dataset with other settings: this {part} does not give its "
                     f"episode {number} again. Use a new folder, or the {part} that began it."

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from .._base.errors import UserError
 from .episodes import Episode
-from .store import map_column
+from .store import map_columns
 from .windows import Batch
 from .writer import Writer, read_index
 
@@ -45,10 +45,7 @@ class Replay:
         self._starts = (lengths + 1).cumsum(0) - (lengths + 1)
         self.steps = int(self._lengths.max())
         self.decisions = int(self._lengths.sum())
-        self._columns = {
-            name: map_column(folder / f"{name}.bin", int((lengths + 1).sum()), layout)
-            for name, layout in index["columns"].items()
-        }
+        self._columns = map_columns(folder, index)
 
     def pick(self, count: int, span: int) -> tuple[Tensor, Tensor]:
         """(count, 1) random episodes, and times that at least `span` steps follow."""

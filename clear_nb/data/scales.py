@@ -21,7 +21,8 @@ def without_strays(values: Array, reach: float = 5, few: int | None = None) -> A
         return values
     low, high = np.sort(values, 0)[[few, -1 - few]].astype(float)
     width = np.where(high > low, high - low, np.maximum(abs(low), (high - low).max()))
-    margin = np.where(width > 0, reach * width, np.inf)
+    is_flag = np.isin(values, (-1, 0, 1)).all(0)
+    margin = np.where((width > 0) & ~is_flag, reach * width, np.inf)
     usual = (low - margin <= values) & (values <= high + margin)
     lowest = values.min(0, where=usual, initial=np.inf)
     highest = values.max(0, where=usual, initial=-np.inf)

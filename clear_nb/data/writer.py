@@ -80,6 +80,9 @@ def _size(rows: int, layout: dict[str, Any]) -> int:
 
 
 def check_column(path: Path, rows: int, layout: dict[str, Any]) -> None:
+    dtype = np.dtype(layout["dtype"])
+    if dtype.kind not in "uf":
+        raise UserError(f"{path} must hold plain numbers, not {dtype}. Make the dataset again.")
     if not path.is_file() or path.stat().st_size != _size(rows, layout):
         name_other_causes(path)
         raise UserError(f"{path} is missing or has the wrong size. Copy it again, in full.")

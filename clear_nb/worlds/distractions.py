@@ -106,30 +106,40 @@ def _tile(size: int) -> int:
     return size // 2 - 1
 
 
-class _GridRenderer(Renderer):
-    def __init__(self, camera: Camera, task: str, size: int) -> None:
+class _CrowdRenderer(Renderer):
+    """Keeps `count` other bodies of the task, which move at random."""
+
+    def __init__(self, camera: Camera, task: str, count: int) -> None:
         super().__init__(camera)
-        self.size = size
-        self.others = [open_simulator(task) for _ in range(3)]
+        self.others = [open_simulator(task) for _ in range(count)]
 
     def begin(self, seed: int) -> None:
         super().begin(seed)
         self.states = [other.reset(int(self.rng.integers(2**32))) for other in self.others]
         self.begun = False
 
-    def draw(self, pose: Array) -> Frame:
+    def advance(self) -> list[Array]:
+        """Their poses in the next frame."""
         if self.begun:  # T + 1 frames take T steps
             self.states = [
                 other.move(self.rng.uniform(-1, 1, other.action_size)) for other in self.others
             ]
         self.begun = True
+        return [other.pose for other in self.others]
+
+
+class _GridRenderer(_CrowdRenderer):
+    def __init__(self, camera: Camera, task: str, size: int) -> None:
+        super().__init__(camera, task, count=3)
+        self.size = size
+
+    def draw(self, pose: Array) -> Frame:
         pixels = np.zeros((self.size, self.size, 3), np.uint8)
         masks = np.zeros((2, self.size, self.size), bool)  # the agent's, and the others'
         near = slice(None, _tile(self.size))
         far = slice(-_tile(self.size), None)
         corners = [(near, near), (near, far), (far, near), (far, far)]
-        poses = [pose, *(other.pose for other in self.others)]
-        for index, shot in enumerate(self._shots(poses)):
+        for index, shot in enumerate(self._shots([pose, *self.advance()])):
             pixels[corners[index]] = shot.colour
             masks[min(index, 1)][corners[index]] = shot.agent > 127
         return Frame(pixels, masks[0], masks[1], np.concatenate(self.states))
@@ -206,28 +216,17 @@ class _DriftingRenderer(_VideoRenderer):
         return frame
 
 # %% ../../nbs/course/01d_distractions.ipynb #112eb411
-class _TwinRenderer(Renderer):
-    def __init__(self, camera: Camera, task: str) -> None:
-        super().__init__(camera)
-        self.twin = open_simulator(task)
-
-    def begin(self, seed: int) -> None:
-        super().begin(seed)
-        self.state = self.twin.reset(int(self.rng.integers(2**32)))
-        self.begun = False
-
+class _TwinRenderer(_CrowdRenderer):
     def draw(self, pose: Array) -> Frame:
-        if self.begun:
-            self.state = self.twin.move(self.rng.uniform(-1, 1, self.twin.action_size))
-        self.begun = True
         front = self.camera.glance(pose)
-        other = self.camera.glance(self.twin.pose)
+        other = self.camera.glance(*self.advance())
         shift = len(front.colour) // 8
         colour = np.roll(other.colour, shift, 1)
         showing = np.roll(other.agent / 255, shift, 1) * (1 - front.agent / 255)
         showing[:, :shift] = 0  # what rolled over the edge
         pixels = front.colour + showing[..., None] * (colour - front.colour.astype(float))
-        return Frame(pixels.round().astype(np.uint8), front.agent > 127, showing > 0.5, self.state)
+        pixels = pixels.round().astype(np.uint8)
+        return Frame(pixels, front.agent > 127, showing > 0.5, self.states[0])
 
 # %% ../../nbs/course/01d_distractions.ipynb #c0e50a2a
 DISTRACTIONS = ("clean", "single-video", "multi-video", "grid", "colors")
@@ -264,7 +263,7 @@ class World:
         if self.distraction == "camera":
             return _DriftingRenderer(camera, self.clips)
         if self.distraction == "twin":
-            return _TwinRenderer(camera, self.task)
+            return _TwinRenderer(camera, self.task, count=1)
         if self.distraction.startswith("colors") and hasattr(camera, "restyle"):
             return _RestyledRenderer(camera, self.distraction)
         if self.distraction in _CENTRES:

@@ -6,7 +6,6 @@
 __all__ = ['DrawerSimulator', 'table_texture', 'DrawerCamera']
 
 # %% ../../nbs/plumbing/worlds/drawers.ipynb #68407ae3
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -60,10 +59,8 @@ def table_texture(look: str, height: int, width: int) -> Array:
 
 class DrawerCamera(GymCamera):
     Simulator = DrawerSimulator
+    point_of_view = {"lookat": (0, 0.6, 0), "distance": 0.96, "azimuth": 180, "elevation": -90}
     _look = ""
-
-    def _choose_view(self, simulator: GymSimulator) -> Mapping[str, Any]:
-        return {"lookat": (0, 0.6, 0), "distance": 0.96, "azimuth": 180, "elevation": -90}
 
     def restyle(self, look: str, colours: Array) -> Array:
         if look != self._look:

@@ -6,7 +6,6 @@
 __all__ = ['GymSimulator', 'GymCamera']
 
 # %% ../../nbs/plumbing/worlds/gym_suite.ipynb #6706cf6e
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import gymnasium
@@ -14,7 +13,7 @@ import numpy as np
 
 from .._base.arrays import Array
 from .._base.errors import UserError
-from ._gym_camera import CopyCamera, ModelCopy
+from ._gym_camera import CopyCamera, ModelCopy, View
 from .opengl import choose_backend
 from .tasks import ACTION_REPEAT
 
@@ -104,18 +103,14 @@ class GymCamera(CopyCamera):
     """Draws the poses of a `GymSimulator`."""
 
     Simulator: ClassVar[type[GymSimulator]] = GymSimulator
+    point_of_view: ClassVar[View] = None
 
     def __init__(self, task: str, size: int, sky: bool = True, full_quality: bool = False) -> None:
         if full_quality:
             raise UserError("Full quality is for dm_control's tasks only.")
         self._is_pusher = task.startswith("Pusher")
-        simulator = self.Simulator(task)
-        super().__init__(_Scenery(simulator), size, self._choose_view(simulator), sky)
-
-    def _choose_view(self, simulator: GymSimulator) -> int | Mapping[str, Any]:
-        if self._is_pusher:
-            return _FROM_ABOVE
-        return 0 if simulator.original.model.ncam else {}
+        view = _FROM_ABOVE if self._is_pusher else self.point_of_view
+        super().__init__(_Scenery(self.Simulator(task)), size, view, sky)
 
     def restyle(self, look: str, colours: Array) -> Array:
         """Set an episode's look, given two random RGB `colours`. Returns what describes it."""

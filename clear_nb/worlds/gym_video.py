@@ -7,7 +7,6 @@ __all__ = ['VideoDistraction']
 
 # %% ../../nbs/plumbing/worlds/gym_video.ipynb #7133dbaf
 import os
-from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
@@ -19,21 +18,17 @@ from gymnasium.utils import RecordConstructorArgs
 from .._base.arrays import Array
 from .._base.errors import UserError, require_choice
 from .._base.files import PathLike
-from ._gym_camera import CopyCamera, ModelCopy
+from ._gym_camera import CopyCamera, ModelCopy, View
 from .distractions import Renderer, _VideoRenderer, make_world
 from .gym_tasks import episode_seed_of
 
 # %% ../../nbs/plumbing/worlds/gym_video.ipynb #dfb31932
-def _choose_camera(model: Any, camera: str | Mapping[str, Any] | None) -> int | Mapping[str, Any]:
-    names = [model.camera(number).name for number in range(model.ncam)]
+def _check_view(model: Any, camera: View) -> None:
     if isinstance(camera, str):
-        require_choice("camera", camera, names)
-        return names.index(camera)
-    if camera is None:
-        return 0 if names else {}
-    for key in camera:
-        require_choice("camera setting", key, ("lookat", "distance", "azimuth", "elevation"))
-    return camera
+        require_choice("camera", camera, [model.camera(i).name for i in range(model.ncam)])
+    elif camera:
+        for key in camera:
+            require_choice("camera setting", key, ("lookat", "distance", "azimuth", "elevation"))
 
 
 class VideoDistraction(gymnasium.Wrapper[Array, Any, Any, Any], RecordConstructorArgs):
@@ -49,7 +44,7 @@ class VideoDistraction(gymnasium.Wrapper[Array, Any, Any, Any], RecordConstructo
         size: int = 48,
         videos: PathLike | None = None,
         clips: int | None = None,
-        camera: str | Mapping[str, Any] | None = None,
+        camera: View = None,
     ) -> None:
         videos = None if videos is None else os.fspath(videos)
         RecordConstructorArgs.__init__(self, size=size, videos=videos, clips=clips, camera=camera)
@@ -58,7 +53,8 @@ class VideoDistraction(gymnasium.Wrapper[Array, Any, Any, Any], RecordConstructo
         self._original = original
         if not hasattr(getattr(self._original, "data", None), "qpos"):
             raise UserError(f"{self._original} is not a MuJoCo environment: it has no data.qpos.")
-        self._camera = _choose_camera(self._original.model, camera)
+        _check_view(self._original.model, camera)
+        self._camera = camera
         self._world = make_world("", "multi-video", size, videos, clips)
         self.observation_space = Box(0, 255, (size, size, 3), np.uint8)
 

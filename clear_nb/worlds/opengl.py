@@ -115,9 +115,7 @@ def share_opengl() -> None:
     backend = choose_backend()
     with suppress(ImportError, RuntimeError, AttributeError):  # then it cannot draw at all
         _mend_dm_control(import_module("dm_control._render.base").ContextBase)
-        if (
-            backend == "egl"
-        ):  # at exit, leave the display for dm_control to close, after its contexts
+        if backend == "egl":  # at exit, dm_control must close the display, after its contexts
             egl = vars(import_module("mujoco.egl"))
             egl["_terminate_display"] = lambda: egl.update(EGL_DISPLAY=None)
     with suppress(ImportError, gymnasium.error.DependencyNotInstalled):

@@ -18,7 +18,6 @@ from clear_nb.data.foreign._columns import (
     Column,
     hdf5_columns,
     in_memory,
-    natural,
     open_hdf5,
     open_npy,
     open_npz,
@@ -27,6 +26,7 @@ from clear_nb.data.foreign._columns import (
 )
 from ._pixels import as_pictures
 from .fields import NAMES, Source, Table
+from ...worlds.footage import natural
 
 # %% ../../../nbs/plumbing/data/foreign/arrays.ipynb #a458b56c
 _CHUNK_NAME = re.compile(r"[^-]+-([^-]+)-([^-]+)-(\d+)")

@@ -24,7 +24,7 @@ from ._columns import Column, extra, in_memory, reading, visible
 from ._minari import arrow_values
 from ._pixels import channels_first, decoded
 from .fields import Source, Table
-from ...worlds.pictures import upright_frame
+from ...worlds.footage import upright_frame
 
 # %% ../../../nbs/plumbing/data/foreign/lerobot.ipynb #c47f43cf
 class _Header(NamedTuple):
@@ -66,28 +66,6 @@ def _video(path: Path, times: Array, header: _Header) -> Column:
 
     return Column(path, (len(times), *header.shape, 3), np.dtype(np.uint8), fetch)
 
-
-def _camera(
-    path: Path, stamps: Array, span: tuple[float, float | None], declared: _Header
-) -> Column:
-    """`span` is the part of the video that is this episode's."""
-    try:
-        header = _header(path)
-    except UserError:  # it is reported if this camera is read
-        header = declared
-    if header.shape != declared.shape:
-        warnings.warn(
-            f"info.json gives the videos in {path.parent} a size of {declared.shape}, and they "
-            f"have {header.shape}. Using theirs.",
-            stacklevel=2,
-        )
-    header = header._replace(fps=header.fps or declared.fps)
-    start, end = span
-    frames = ((end or header.seconds) - start) * header.fps
-    if abs(frames - len(stamps)) < 0.5 and stamps[-1] * header.fps > len(stamps) - 0.5:
-        stamps = stamps - stamps[0]
-    return _video(path, start + stamps, header)
-
 # %% ../../../nbs/plumbing/data/foreign/lerobot.ipynb #03724236
 def _inside(root: Path, name: str) -> Path:
     if Path(name).is_absolute() or ".." in Path(name).parts:
@@ -105,9 +83,8 @@ def _records(root: Path, packed: bool) -> Iterator[dict[str, Any]]:
     if packed:
         for path in visible(root.glob("meta/episodes/*/*.parquet")):
             table = _parquet(path)
-            yield from table.select(
-                [k for k in table.column_names if "stats/" not in k]
-            ).to_pylist()
+            wanted = [name for name in table.column_names if "stats/" not in name]
+            yield from table.select(wanted).to_pylist()
     else:
         path = root / "meta" / "episodes.jsonl"
         with reading(path):
@@ -122,6 +99,35 @@ def _place(root: Path, info: dict[str, Any], record: dict[str, Any], camera: str
     values |= {"episode_chunk": number // info["chunks_size"]}
     values |= {name: record.get(f"{prefix}/{name}") for name in ("chunk_index", "file_index")}
     return _inside(root, info["video_path" if camera else "data_path"].format(**values))
+
+# %% ../../../nbs/plumbing/data/foreign/lerobot.ipynb #ef1b518c
+def _camera(
+    root: Path, info: dict[str, Any], record: dict[str, Any], key: str, stamps: Array
+) -> Column | None:
+    """One camera's part of an episode, whose rows have these timestamps."""
+    path = _place(root, info, record, key)
+    if not path.parent.exists() and not any(root.glob(f"videos/**/{glob.escape(key)}")):
+        warnings.warn(f"info.json lists the camera {key}, which has no videos.", stacklevel=2)
+        return None
+    shape = info["features"][key]["shape"]
+    declared = tuple(shape[1:] if channels_first(shape) else shape[:2])
+    try:
+        header = _header(path)
+    except UserError:  # it is reported if this camera is read
+        header = _Header(declared, 0, math.inf)
+    if header.shape != declared:
+        warnings.warn(
+            f"info.json gives the videos in {path.parent} a size of {declared}, and they "
+            f"have {header.shape}. Using theirs.",
+            stacklevel=2,
+        )
+    header = header._replace(fps=header.fps or info["fps"])
+    start = record.get(f"videos/{key}/from_timestamp", 0)
+    end = record.get(f"videos/{key}/to_timestamp") or header.seconds
+    frames = (end - start) * header.fps
+    if abs(frames - len(stamps)) < 0.5 and stamps[-1] * header.fps > len(stamps) - 0.5:
+        stamps = stamps - stamps[0]
+    return _video(path, start + stamps, header)
 
 # %% ../../../nbs/plumbing/data/foreign/lerobot.ipynb #ba4aeb79
 def _columns(
@@ -141,26 +147,9 @@ def _columns(
         table = table.slice(rows[0], len(rows))
         for key, feature in info["features"].items():
             if feature["dtype"] == "video":
-                video = _place(root, info, record, key)
-                if not video.parent.exists() and not any(
-                    root.glob(f"videos/**/{glob.escape(key)}")
-                ):
-                    warnings.warn(
-                        f"info.json lists the camera {key}, which has no videos.", stacklevel=2
-                    )
-                    continue
-                span = (
-                    record.get(f"videos/{key}/from_timestamp", 0),
-                    record.get(f"videos/{key}/to_timestamp"),
-                )
-                shape = (
-                    feature["shape"][1:]
-                    if channels_first(feature["shape"])
-                    else feature["shape"][:2]
-                )
-                declared = _Header(tuple(shape), info["fps"], math.inf)
                 stamps = table["timestamp"].to_numpy().astype(float)
-                columns[key] = _camera(video, stamps, span, declared)
+                if camera := _camera(root, info, record, key, stamps):
+                    columns[key] = camera
             elif key not in table.column_names:
                 warnings.warn(f"info.json lists {key}, which the data's rows lack.", stacklevel=2)
             elif feature["dtype"] == "image":
@@ -189,26 +178,26 @@ def open_lerobot(root: Path) -> Source | None:
             "Convert the dataset with LeRobot, or upgrade clear_nb."
         )
 
+    with reading(path):
+        records = list(_records(root, packed=version == "v3.0"))
+    if len(records) != expected:
+        raise UserError(
+            f"{path} counts {expected} episodes, but {len(records)} are listed. "
+            "Correct its total_episodes, or copy the dataset again if some are missing."
+        )
+
     def tables() -> Iterator[Table]:
         parquet = lru_cache(maxsize=1)(_parquet)
-        count = 0
-        for record in _records(root, version == "v3.0"):
+        for record in records:
             with reading(path):
                 columns = _columns(root, info, record, parquet)
-            count += 1
-            yield Table(
-                f"{root}, episode {record['episode_index']}", columns, "leaving", whole=True
-            )
-        if count != expected:
-            raise UserError(
-                f"{path} counts {expected} episodes, but {count} are listed. "
-                "Correct its total_episodes, or copy the dataset again if some are missing."
-            )
+            where = f"{root}, episode {record['episode_index']}"
+            yield Table(where, columns, "leaving", whole=True)
 
     folders = (root / name for name in ("meta", "data", "videos", "images"))
     files = [file for folder in folders for file in visible(folder.rglob("*"))]
     with reading(path):  # the templates may lead elsewhere, or through links
         cameras = [key for key, feature in info["features"].items() if feature["dtype"] == "video"]
-        for record in _records(root, version == "v3.0"):
+        for record in records:
             files += [_place(root, info, record, camera) for camera in ("", *cameras)]
     return Source(f"LeRobot {version}", list(filter(Path.is_file, dict.fromkeys(files))), tables)

@@ -70,7 +70,7 @@ def open_minari(path: Path) -> Source | None:
     if not found:
         return None
     folder = found[0]
-    hdf5 = found[0] / "main_data.hdf5"
+    hdf5 = folder / "main_data.hdf5"
     with reading(folder / "metadata.json"):
         metadata = json.loads((folder / "metadata.json").read_bytes())
         if "data_format" not in metadata and not hdf5.exists():

@@ -19,7 +19,7 @@ from ..._base.arrays import Array
 from ..._base.errors import UserError
 from ..episodes import _MAX_SIDE
 from ._columns import Column, reading
-from ...worlds.pictures import upright_still
+from ...worlds.footage import upright_still
 
 # %% ../../../nbs/plumbing/data/foreign/pixels.ipynb #b935fe5c
 def channels_first(shape: Sequence[int], stacked: bool = False) -> bool | None:

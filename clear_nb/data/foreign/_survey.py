@@ -111,6 +111,7 @@ def _require_commands(found: Survey, where: str) -> None:
             f"The actions in {where} equal the readings at the frame that they leave, so a policy "
             "would learn to stay where it is. Name the commands with --key actions=NAME. If only "
             "positions were logged, each action is the next row's, which --alignment arriving says."
+            " If the state merely repeats the commands, leave it out with --key states=none."
         )
 
 
