@@ -7,6 +7,7 @@ __all__ = ['use_style', 'styled', 'frame_grid', 'animation', 'curve_figure', 'pd
 
 # %% ../nbs/plumbing/plots.ipynb #824cb7dc
 import io
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -90,7 +91,7 @@ def curve_figure(curves: Mapping[str, pd.DataFrame]) -> Figure:
     """One panel for each loss term, and one line for each named table of curves."""
     terms = list(dict.fromkeys(term for table in curves.values() for term in table.columns[1:]))
     columns = 2 if len(terms) == 4 else min(3, len(terms))
-    rows = -(-len(terms) // columns)
+    rows = math.ceil(len(terms) / columns)
     figure = Figure((2.7 * columns, 2 * rows), layout="constrained")
     for place, term in enumerate(terms, 1):
         axis = figure.add_subplot(rows, columns, place, title=term, xlabel="update")

@@ -1,4 +1,4 @@
-"""Play dataset episodes of each shipped policy, undrawn, and write results/datasets.csv."""
+"""Play dataset episodes of each shipped policy without frames, and write results/datasets.csv."""
 
 import argparse
 

@@ -41,7 +41,7 @@ def add(run: clear_nb.Run, entries: dict[str, dict]) -> None:
         return
     panels = _panels(episode.frames[:end], parts)
     sheet = np.vstack(
-        [np.hstack([_as_rgb(one) for one in clip[FIRST:]]) for clip in panels.values()]
+        [np.hstack([_as_rgb(frame) for frame in clip[FIRST:]]) for clip in panels.values()]
     )
     Image.fromarray(sheet).save(FOLDER / f"{name}.webp", quality=95)
     scores = {key: round(value, 2) for key, value in clear_nb.evaluate(run).items()}

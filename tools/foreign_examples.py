@@ -55,14 +55,14 @@ def minari(out: Path) -> None:
     for storage, name in [("hdf5", "box"), ("hdf5", "dict"), ("arrow", "dict"), ("parquet", "box")]:
         (space, observe), buffers = spaces[name], []
         for episode, steps in enumerate(LENGTHS):
-            one, last = arrays(episode, 32, 40), np.arange(steps) == steps - 1
+            played, last = arrays(episode, 32, 40), np.arange(steps) == steps - 1
             if episode == 2:  # so that this episode's JPEGs differ in length
-                one["frames"][::2, :4, :4] = 0
+                played["frames"][::2, :4, :4] = 0
             buffers.append(
                 EpisodeBuffer(
-                    observations=observe(one["frames"], one["states"]),
-                    actions=one["actions"][:-1],
-                    rewards=list(one["rewards"][:-1]),
+                    observations=observe(played["frames"], played["states"]),
+                    actions=played["actions"][:-1],
+                    rewards=list(played["rewards"][:-1]),
                     terminations=list(last & (episode == 1)),
                     truncations=list(last & (episode != 1)),
                 )
@@ -99,14 +99,14 @@ def lerobot(out: Path) -> None:
         root = out / f"lerobot-{CODEBASE_VERSION}-{kind}"
         data = LeRobotDataset.create("example/counting", 10, features, root=root)
         for episode, steps in enumerate(LENGTHS):
-            one = arrays(episode, 64, 96)
+            played = arrays(episode, 64, 96)
             for t in range(steps + 1):
                 row = {
-                    "observation.images.top": one["frames"][t],
-                    "observation.images.wrist": 255 - one["frames"][t],
-                    "action": one["actions"][t],
-                    "observation.state": one["states"][t],
-                    "next.reward": np.array([one["rewards"][t]], np.float32),
+                    "observation.images.top": played["frames"][t],
+                    "observation.images.wrist": 255 - played["frames"][t],
+                    "action": played["actions"][t],
+                    "observation.state": played["states"][t],
+                    "next.reward": np.array([played["rewards"][t]], np.float32),
                     "next.done": np.array([t == steps]),
                     "next.truncated": np.array([t == steps and episode != 1]),
                 }

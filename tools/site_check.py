@@ -59,7 +59,8 @@ class Reader:
     def follow_links(self) -> None:
         for name, url in (link for link in self.links if link[1].startswith(self.home)):
             target, anchor = map(unquote, urldefrag(url.removeprefix(self.home)))
-            target += "index.html" * target.endswith("/")
+            if target.endswith("/"):
+                target += "index.html"
             exists = target in self.anchors or (SITE / target).exists()
             if not exists or (anchor and not self.holds(target, anchor)):
                 self.faults.add((name, f"broken link: {target}#{anchor}"))

@@ -18,7 +18,7 @@ import numpy as np
 import torch
 
 from .._base.arrays import Array
-from .updates import Row
+from .updates import Row, peer_table, peer_update
 from ..data.generate import make_dataset
 from ..data.store import Dataset
 from ..data.world_file import load_world
@@ -65,40 +65,30 @@ class _StackingPolicy:
         return np.asarray(self.algorithm.predict(np.concatenate(self.recent, 1)))
 
 # %% ../../nbs/plumbing/bench/agents.ipynb #4c37a71b
-def _peer_table(data: Dataset) -> Any:
-    import d3rlpy
-
-    rows = data.rows(data.training)
-    frames, actions, rewards = (data.columns[key][rows] for key in ("frames", "actions", "rewards"))
-    frames = np.ascontiguousarray(np.moveaxis(frames, -1, 1))
-    ends = np.isin(rows, data.starts[1:] - 1)
-    picker = d3rlpy.dataset.FrameStackTransitionPicker(_STACK)
-    return d3rlpy.dataset.MDPDataset(frames, actions, rewards, 0 * ends, ends, picker)
-
-
 def _peer_return(algorithm: Any, data: Dataset, preset: str) -> float:
     test = resolve_settings("clear-lens", preset).evaluation
-    world = load_world(data.path)
-    envs = open_environments(world, test.episodes, test.steps)
+    envs = open_environments(load_world(data.path), test.episodes, test.steps)
     policy: Any = _StackingPolicy(algorithm)
     return float(np.mean(play_test_episodes(policy, envs, test.episodes, seed=0, name="d3rlpy")))
 
 
 def _peer_run(
-    name: str, table: Any, data: Dataset, budget: float, preset: str, device: torch.device
+    name: str, data: Dataset, budget: float, preset: str, device: torch.device
 ) -> Iterator[Row]:
     import d3rlpy
 
+    rows = data.rows(data.training)
+    frames = np.ascontiguousarray(np.moveaxis(data.columns["frames"][rows], -1, 1))
+    table = peer_table(data, rows, frames, d3rlpy.dataset.FrameStackTransitionPicker(_STACK))
     d3rlpy.seed(0)
     configs = {"TD3+BC": d3rlpy.algos.TD3PlusBCConfig, "BC": d3rlpy.algos.BCConfig}
     config = configs[name](observation_scaler=d3rlpy.preprocessing.PixelObservationScaler())
-    algorithm = config.create(f"{device.type}:{device.index or 0}")
-    algorithm.build_with_dataset(table)
+    algorithm, update = peer_update(config, table, device)
     seconds = 0.0
     for quarter in range(1, 5):
         while seconds < budget * quarter / 4:
             start = time.process_time()
-            algorithm.update(table.sample_transition_batch(config.batch_size))
+            update()
             seconds += time.process_time() - start
         played = _peer_return(algorithm, data, preset)
         yield {"seconds": seconds, "updates": algorithm.grad_step, "return": played}
@@ -117,7 +107,6 @@ def time_to_agent(folder: Path, device: torch.device, preset: str = "quick") -> 
     if find_spec("d3rlpy"):
         row["d3rlpy"] = version("d3rlpy")
         budget = 10 * ours[-1]["seconds"]
-        table = _peer_table(data)
         for name in ("TD3+BC", "BC"):
-            row["peers"][name] = list(_peer_run(name, table, data, budget, preset, device))
+            row["peers"][name] = list(_peer_run(name, data, budget, preset, device))
     return row

@@ -22,14 +22,13 @@ import torch
 from .._base.arrays import Array
 from .._base.errors import UserError
 from .._base.files import read_json
-from .updates import Row, plain_update, race
+from .updates import Row, build_update, plain_update, race
 from ..data.episodes import Episode
 from ..data.generate import make_dataset
 from ..data.store import Dataset
 from ..data.windows import Windows
 from ..evaluation.probes import mask_scores, probe_scores
 from ..runs.settings import resolve_settings
-from ..runs.train import build_model
 from ..training.update import Update
 from ..worlds.distractions import make_world
 from ..worlds.suites import open_simulator
@@ -128,8 +127,7 @@ def time_to_learn(folder: Path, device: torch.device) -> Row:
     heavy = resolve_settings("clear", "quick", adam | {"model.networks": "conv"})
     windows = Windows(data, light.training.batch, light.training.window, device)
     torch.manual_seed(0)
-    step = Update(build_model("clear", windows.spec, light.model, device), light.training)
-    tuned = _until_learned(step, windows, data, patience=np.inf)
+    tuned = _until_learned(build_update(Update, light, windows), windows, data, patience=np.inf)
     torch.manual_seed(0)
     plain = _until_learned(plain_update(heavy, windows), windows, data, 10 * tuned["seconds"])
     return {"tuned": tuned, "plain": plain}

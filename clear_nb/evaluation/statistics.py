@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy import stats
+import scipy  # it loads `scipy.stats`, which is slow, on first use
 
 from .._base.arrays import Array
 
@@ -29,7 +29,7 @@ def _bootstrap(samples: Sequence[Array], statistic: Callable[..., Array]) -> Est
     value = float(statistic(*samples))
     if min(map(len, samples)) < 2:
         return Estimate(value)
-    found = stats.bootstrap(
+    found = scipy.stats.bootstrap(
         samples,
         lambda *resampled, axis: statistic(*resampled),
         n_resamples=2000,
@@ -77,7 +77,7 @@ def difference(first: Sequence[Array], second: Sequence[Array]) -> Estimate:
         np.array([sample.var(ddof=1) for sample in (*first, *second)]) / counts / len(first) ** 2
     )
     freedom = parts.sum() ** 2 / (parts**2 / (counts - 1)).sum() if parts.any() else 1
-    half = float(stats.t.ppf(0.975, freedom) * np.sqrt(parts.sum()))
+    half = float(scipy.stats.t.ppf(0.975, freedom) * np.sqrt(parts.sum()))
     return Estimate(value, value - half, value + half)
 
 # %% ../../nbs/course/09a_statistics.ipynb #ec012a54

@@ -96,10 +96,10 @@ PROBLEMS["gaussian_kl"] = Problem(
     _kl,
     [_arrays([0, 1], [0.5, 1], [1, 1], [1, 2])],
     {
-        "That is KL(q || p). The order matters.": lambda *all: _kl(*all[2:], *all[:2]),
-        "Independent coordinates add. You took their mean.": lambda *all: _kl(*all) / 2,
+        "That is KL(q || p). The order matters.": lambda *case: _kl(*case[2:], *case[:2]),
+        "Independent coordinates add. You took their mean.": lambda *case: _kl(*case) / 2,
         "The KL from p to itself must be 0. Subtract 1/2 for each coordinate.": (
-            lambda *all: _kl(*all) + 1
+            lambda *case: _kl(*case) + 1
         ),
     },
 )
@@ -128,14 +128,14 @@ PROBLEMS["learning_rate"] = Problem(
     [(0, 0.1, 10, 100), (5, 0.1, 10, 100), (80, 0.1, 10, 100)],
     {
         "Update 0 should already take a step: the rise is (k + 1) / W.": partial(_rate, start=0),
-        "Your rate reaches twice the peak. Halve 1 + cos.": lambda *all: 2 * _rate(*all),
+        "Your rate reaches twice the peak. Halve 1 + cos.": lambda *case: 2 * _rate(*case),
     },
 )
 
 
 def _target(rewards: Array, value: float, discount: float, terminal: bool, lag: int = 0) -> Any:
     earned = rewards @ discount ** np.arange(len(rewards))
-    return earned + (not terminal) * discount ** (len(rewards) - lag) * value
+    return earned if terminal else earned + discount ** (len(rewards) - lag) * value
 
 
 PROBLEMS["n_step_target"] = Problem(
@@ -143,7 +143,7 @@ PROBLEMS["n_step_target"] = Problem(
     [(np.array([1.0, 0, 2]), 10.0, 0.5, ended) for ended in (False, True)],
     {
         "Nothing follows a terminal state, so the critic's value must be dropped there.": (
-            lambda *all: _target(all[0], all[1], all[2], terminal=False)
+            lambda rewards, value, discount, _: _target(rewards, value, discount, terminal=False)
         ),
         "After n rewards the value is n steps away, and is discounted n times.": (
             partial(_target, lag=1)
@@ -190,11 +190,11 @@ def _along(pixel: Array, foreground: Array, background: Array) -> Any:
 
 
 PROBLEMS["coverage"] = Problem(
-    lambda *all: _along(*all).clip(0, 1),
+    lambda *case: _along(*case).clip(0, 1),
     [_arrays(pixel, [0.8, 0.5, 0.2], [0, 0.1, 0.6]) for pixel in ([0.2, 0.3, 0.5], [1, 0.7, 0])],
     {
         "A coverage lies between 0 and 1. Clip it.": _along,
-        "That is the background's share.": lambda *all: 1 - _along(*all).clip(0, 1),
+        "That is the background's share.": lambda *case: 1 - _along(*case).clip(0, 1),
     },
 )
 
@@ -221,10 +221,10 @@ PROBLEMS["distillation_loss"] = Problem(
     _pull,
     [_arrays([[2, 0, 1], [0, 0, 3]], [[0, 1, 1], [1, 0, 0]])],
     {
-        "That is the KL from the student to the teacher.": lambda *all: _pull(*all[::-1]),
-        "This term is summed over time. You took the mean.": lambda *all: _pull(*all) / 2,
+        "That is the KL from the student to the teacher.": lambda *case: _pull(*case[::-1]),
+        "This term is summed over time. You took the mean.": lambda *case: _pull(*case) / 2,
         "Take the softmax over the code's coordinates, and not over time.": (
-            lambda *all: _pull(*map(np.transpose, all))
+            lambda *case: _pull(*map(np.transpose, case))
         ),
     },
 )

@@ -27,9 +27,9 @@ def _information(p: Tensor) -> Tensor:
     p_xz = p.sum(-1, keepdim=True)
     p_yz = p.sum(-2, keepdim=True)
     p_z = p_xz.sum(-2, keepdim=True)
-    above = _weighted_log(p, p) + _weighted_log(p, p_z)
-    below = _weighted_log(p, p_xz) + _weighted_log(p, p_yz)
-    return (above - below).sum((-3, -2, -1))
+    log_numerator = _weighted_log(p, p) + _weighted_log(p, p_z)
+    log_denominator = _weighted_log(p, p_xz) + _weighted_log(p, p_yz)
+    return (log_numerator - log_denominator).sum((-3, -2, -1))
 
 # %% ../../nbs/course/03a_information.ipynb #e700031c
 @dataclass(frozen=True)

@@ -44,11 +44,8 @@ class ClearConfig(TwoLatentConfig):
     exogenous_inverse: bool = True
 
     def __post_init__(self) -> None:
-        if (
-            self.inverse_weight * (self.state_inverse + self.exogenous_inverse)
-            == self.elbo_weight
-            == 0
-        ):
+        regularised = self.inverse_weight and (self.state_inverse or self.exogenous_inverse)
+        if not regularised and not self.elbo_weight:
             raise ValueError("the inverse terms' weight and elbo_weight cannot both be 0")
 
 

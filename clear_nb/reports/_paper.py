@@ -91,18 +91,16 @@ def _is_slip(typed: str, meant: str) -> bool:
 
 
 def _require_spelling(lines: dict[str, dict[str, Any]], rows: pd.DataFrame) -> None:
-    planned = {"task": set(map(folded, rows["task"])), "method": set(map(folded, rows["variant"]))}
+    names = rows[["task", "variant", "distraction"]].map(folded)
+    planned = {"task": set(names["task"]), "method": set(names["variant"])}
     known = {*METHODS, *AGENTS, *planned["task"], *planned["method"]}
-    cells = rows[["task", "variant", "distraction"]].map(folded).itertuples(index=False)
-    looks: dict[tuple[str, str], set[str]] = {}
-    for task, method, look in cells:
-        looks.setdefault((task, method), set()).add(look)
+    looks = names.groupby(["task", "variant"])["distraction"].agg(set).to_dict()
     given = {str([line[key] for key in KEYS]) for line in lines.values()}
     for where, line in lines.items():
         mends = [
             (column, name)
-            for column, names in planned.items()
-            for name in names
+            for column in planned
+            for name in planned[column]
             if line[column] not in known and _is_slip(line[column], name)
         ]
         studied = looks.get((line["task"], line["method"]), set())

@@ -6,6 +6,7 @@
 __all__ = ['record_acting', 'action_figure']
 
 # %% ../../nbs/plumbing/reports/acting.ipynb #afc4717c
+import math
 from contextlib import suppress
 
 import numpy as np
@@ -19,8 +20,7 @@ from .._base.seeds import evaluation_seed
 from ..data.store import Dataset
 from ..plots import animation
 from ..runs.imitation import predicted_actions
-from ..runs.playing import ACTING_FILE as ACTING_FILE
-from ..runs.playing import environments
+from ..runs.playing import ACTING_FILE, environments
 from ..runs.run import Run
 from ..worlds.environment import Environment
 
@@ -49,7 +49,7 @@ def action_figure(run: Run, data: Dataset, episode: int) -> Figure:
     predicted = predicted_actions(run, data, episode)
     shown = np.sort(np.argsort(-run.spec.to_unit(recorded).std(0))[:6])
     columns = min(2, len(shown))
-    rows = -(-len(shown) // columns)
+    rows = math.ceil(len(shown) / columns)
     figure = Figure((7, 0.4 + 1.7 * rows), layout="constrained")
     for place, index in enumerate(shown, 1):
         axis = figure.add_subplot(rows, columns, place, xlabel="step", ylabel=f"action {index}")

@@ -15,6 +15,7 @@ from jinja2 import DictLoader, Environment
 
 from .._base.files import write_atomically
 from .._base.sharing import without_paths
+from ..presets import is_for_tests
 
 # %% ../../nbs/plumbing/reports/pages.ipynb #2c457c92
 _FRAME = """<!doctype html>
@@ -30,25 +31,31 @@ _FRAME = """<!doctype html>
   table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
   th, td { padding: .3rem .6rem; text-align: right; border-bottom: 1px solid #ddd }
   tr > :first-child, .words { text-align: left }
+  th { white-space: nowrap }
   small { color: #555 }
 </style>
-{% macro picture(kind, name, alt) -%}
-<img alt="{{ alt }}" src="data:image/{{ kind }};base64,{{ pictures[name] }}">
+{% macro picture(name, alt) -%}
+<img alt="{{ alt }}" src="{{ pictures[name] }}">
 {%- endmacro %}
+{% macro warning(presets) -%}
+{% for preset in presets if preset is for_tests -%}
+<b>The {{ preset }} preset is for tests, and learns nothing.</b>
+{% endfor %}{% endmacro %}
 <h1>{{ title }}</h1>
 {% block body %}{% endblock %}
-{% if stages | select("in", pictures) | list %}<h2>Learning curves</h2>{% endif %}
-{% for stage in stages if stage in pictures %}
-<h3>{{ stage | capitalize }}</h3>
-{{ picture("png", stage, "Each term of the " ~ stage ~ "'s loss against updates") }}
-{% endfor %}
 </html>
 """
+
+
+def _embedded(picture: bytes) -> str:
+    kind = "gif" if picture.startswith(b"GIF") else "png"
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
 def write_page(path: Path, body: str, pictures: Mapping[str, bytes], **values: Any) -> None:
     loader = DictLoader({"frame": _FRAME})
     pages = Environment(loader=loader, autoescape=True, finalize=without_paths)
+    pages.tests["for_tests"] = is_for_tests
     page = pages.from_string('{% extends "frame" %}{% block body %}' + body + "{% endblock %}")
-    encoded = {name: base64.b64encode(content).decode() for name, content in pictures.items()}
-    write_atomically(path, page.render(pictures=encoded, **values).encode(errors="replace"))
+    embedded = {name: _embedded(picture) for name, picture in pictures.items()}
+    write_atomically(path, page.render(pictures=embedded, **values).encode(errors="replace"))

@@ -8,12 +8,12 @@ __all__ = ['MEASURES', 'decimals', 'read_paper', 'shareable', 'mean_table', 'win
 
 # %% ../../nbs/plumbing/reports/tables.ipynb #f82343fe
 import math
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib import rc_context
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
@@ -107,21 +107,19 @@ def _entry(runs: pd.DataFrame, measure: str, places: int) -> str:
 
 def mean_table(rows: pd.DataFrame, measure: str, paper: pd.DataFrame | None = None) -> pd.DataFrame:
     """A line for each task and method, and a column for each dataset and source."""
-    entries: dict[tuple[str, str], dict[tuple[str, str], str]] = {}
+    entries: dict[Any, dict[Any, str]] = defaultdict(dict)  # by column, and then by line
     rows = _beside(rows, measure, paper)
-    places = {str(task): _places(some[measure], measure) for task, some in rows.groupby("task")}
+    places: Any = {task: _places(some[measure], measure) for task, some in rows.groupby("task")}
     state_last = rows.sort_values("distraction", key=lambda names: names == "any", kind="stable")
     for dataset, column in state_last.groupby("dataset", sort=False):
         for (task, variant), runs in column.groupby(["task", "variant"], sort=False):
-            line = (str(task), str(variant))
             first = runs.iloc[0]
-            entries.setdefault((str(dataset), "ours"), {})[line] = _entry(
-                runs, measure, places[str(task)]
-            )
+            entries[dataset, "ours"][task, variant] = _entry(runs, measure, places[task])
             if pd.notna(first["paper_mean"]):
                 text = _plus_minus(first["paper_mean"], first["paper_error"], decimals(measure))
-                entries.setdefault((str(dataset), "the paper"), {})[line] = text
-    lines = [pair for _, some in rows.groupby("task", sort=False) for pair in _pairs(some)]
+                entries[dataset, "the paper"][task, variant] = text
+    variants = rows.groupby("task", sort=False)["variant"].unique()
+    lines = [(task, variant) for task, names in variants.items() for variant in names]
     table = pd.DataFrame(entries, pd.MultiIndex.from_tuples(lines, names=[None, None])).fillna("")
     blank = table.isin(["", "–"])
     return table.loc[~blank.all(axis=1), ~blank.all(axis=0)]
@@ -138,10 +136,6 @@ def winners(rows: pd.DataFrame, measure: str) -> list[tuple[tuple[str, str], tup
         if len(best) < len(means):
             found += [((str(task), str(name)), (str(dataset), "ours")) for name in best]
     return found
-
-
-def _pairs(rows: pd.DataFrame) -> list[tuple[str, str]]:
-    return list(dict.fromkeys(zip(rows["task"], rows["variant"], strict=True)))
 
 
 def missing_table(rows: pd.DataFrame) -> pd.DataFrame:
@@ -178,16 +172,12 @@ def across_cells(rows: pd.DataFrame, measure: str, reference: str) -> dict[str, 
         shared = [cell for cell in ours if cell in theirs]
         if shared:
             first, second = ([cells[cell] for cell in shared] for cells in (ours, theirs))
-            found[str(variant)] = {
-                "cells": len(shared),
-                "runs": sum(map(len, second)),
-                "IQM": interquartile_mean(second),
-            }
+            line: dict[str, Any] = {"cells": len(shared), "runs": sum(map(len, second))}
+            line["IQM"] = interquartile_mean(second)
             if variant != reference:
-                found[str(variant)] |= {
-                    f"IQM of {reference} there": interquartile_mean(first),
-                    f"P({reference} is better)": probability_of_improvement(first, second),
-                }
+                line[f"IQM of {reference} there"] = interquartile_mean(first)
+                line[f"P({reference} is better)"] = probability_of_improvement(first, second)
+            found[str(variant)] = line
     return found
 
 
@@ -213,6 +203,8 @@ def seed_figure(
     rows: pd.DataFrame, measure: str, paper: pd.DataFrame | None = None
 ) -> Figure | None:
     """A panel for each cell, with every seed, their mean and standard error, and the paper's."""
+    import seaborn as sns
+
     names = rows["variant"].unique()
     rows = _beside(rows[rows["method"] != "state"], measure, paper).dropna(subset=measure)
     if rows.empty:
@@ -220,7 +212,7 @@ def seed_figure(
     panels = rows.groupby(["task", "dataset"], sort=False)
     order = [name for name in names if name in set(rows["variant"])]
     columns = min(4, rows["dataset"].nunique() if rows["dataset"].nunique() > 1 else len(panels))
-    lines = -(-len(panels) // columns)
+    lines = math.ceil(len(panels) / columns)
     size = (max(5, 1.5 + 2 * columns), 0.4 + lines * (0.9 + 0.22 * len(order)))
     figure = Figure(size, layout="constrained")
     axes = figure.subplots(lines, columns, sharex=True, sharey=True, squeeze=False).ravel()
@@ -247,6 +239,8 @@ def seed_figure(
 @rc_context({"text.parse_math": False})
 def learning_figure(rows: pd.DataFrame) -> Figure | None:
     """A panel for each transfer: the mean test return over seeds, in a band from worst to best."""
+    import seaborn as sns
+
     points = _named(rows).explode("curve").dropna(subset="curve").reset_index(drop=True)
     if points.empty:
         return None
@@ -266,6 +260,8 @@ def learning_figure(rows: pd.DataFrame) -> Figure | None:
 @rc_context({"text.parse_math": False})
 def interval_figure(found: dict[str, dict[str, Any]]) -> Figure | None:
     """The IQMs and probabilities of improvement that `across_cells` found."""
+    import seaborn as sns
+
     if len(found) < 2:
         return None
     *_, there, chance = max(found.values(), key=len)

@@ -11,16 +11,16 @@ from matplotlib.figure import Figure
 
 from .._base.seeds import evaluation_seed
 from ..plots import animation, curve_figure, png_bytes, styled
-from ..presets import is_for_tests
 from .pages import write_page
 from ..runs.transfer import Transfer
 from ..training.online import OnlineEnv
 
 # %% ../../nbs/plumbing/reports/transfer.ipynb #47e31254
 _PAGE = """
+{% set preset = run.request.preset %}
 <p>Method <code>{{ run.method }}</code>, preset <code>{{ preset }}</code>, seed {{ run.seed }}, on
 {{ run.target }}{% if run.settings.source %} after {{ run.source }}{% endif %}.
-{% if for_tests %}<b>This preset is for tests, and learns nothing.</b>{% endif %}
+{{ warning([preset]) }}
 <p>Over {{ run.settings.evaluation.episodes }} new episodes the last policy's return is
 <b>{{ "%.0f" % metrics.return_mean }}</b>, with a standard deviation of
 {{ "%.0f" % metrics.return_std }}. A random policy's is {{ "%.0f" % metrics.random_return }}.
@@ -33,10 +33,10 @@ in {{ "%.0f" % (100 * metrics.random_success_rate) }}%, and one that stands stil
 <p>When the colours changed, and before it had trained on the new ones, its return went from
 {{ "%.0f" % metrics.return_before_switch }} to {{ "%.0f" % metrics.return_after_switch }}.
 {% endif %}
-<p>{{ picture("gif", "play", "The trained policy and a random one") }}
+<p>{{ picture("play", "The trained policy and a random one") }}
 <h2>Learning</h2>
-{{ picture("png", "returns", "The test return against steps") }}
-{{ picture("png", "losses", "Each loss term against updates") }}
+{{ picture("returns", "The test return against steps") }}
+{{ picture("losses", "Each loss term against updates") }}
 """
 
 
@@ -69,14 +69,5 @@ def write_transfer_report(run: Transfer) -> None:
         "returns": png_bytes(_returns_figure(run)),
         "losses": png_bytes(curve_figure({run.method: run.curves()})),
     }
-    preset = run.request["preset"]
-    write_page(
-        path,
-        _PAGE,
-        pictures,
-        title=f"Transfer: {run.path.name}",
-        run=run,
-        preset=preset,
-        for_tests=is_for_tests(preset),
-        metrics=run.metrics(),
-    )
+    title = f"Transfer: {run.path.name}"
+    write_page(path, _PAGE, pictures, title=title, run=run, metrics=run.metrics())

@@ -13,8 +13,6 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch._dynamo.exc import BackendCompilerFailed
-from torch._inductor.exc import GPUTooOldForTriton, TritonMissing
 from torch.fx import GraphModule
 from torch.fx.experimental.proxy_tensor import make_fx
 
@@ -143,6 +141,9 @@ class GraphUpdate(Update):
         return _trace(whole, self.state(), self.rate, batch), names
 
     def __call__(self, batch: Any, update: int) -> dict[str, Tensor]:
+        from torch._dynamo.exc import BackendCompilerFailed  # the compiler is slow to import
+        from torch._inductor.exc import GPUTooOldForTriton, TritonMissing
+
         if self.backend is None:
             return self._fallback(batch, update)
         phase = self.learner.phase(update)

@@ -8,9 +8,7 @@ __all__ = ['SACConfig', 'squashed_sample', 'SAC']
 # %% ../../../nbs/appendix/sac.ipynb #54bf4308
 import copy
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
 import torch.nn.functional as F
@@ -77,8 +75,8 @@ class SAC(nn.Module):
             torch.optim.Adam(group, config.learning_rate, fused=True)
             for group in (self.critic.parameters(), acting)
         ]
-        losses: list[Callable[..., Any]] = [self.critic_loss, self.actor_loss]
-        self._losses = [torch.compile(loss) if config.compile else loss for loss in losses]
+        self._critic_loss = torch.compile(self.critic_loss, disable=not config.compile)
+        self._actor_loss = torch.compile(self.actor_loss, disable=not config.compile)
 
     def standardise(self, state: Tensor) -> Tensor:
         return (state - self.centre) / self.scale
@@ -112,18 +110,20 @@ class SAC(nn.Module):
         self, state: Tensor, action: Tensor, reward: Tensor, next_state: Tensor
     ) -> None:
         """One step on the critics, from transitions that lead from `state` to `next_state`."""
-        self.optimisers[0].zero_grad()
-        self._losses[0](state, action, reward, next_state).backward()
-        self.optimisers[0].step()
+        optimiser, _ = self.optimisers
+        optimiser.zero_grad()
+        self._critic_loss(state, action, reward, next_state).backward()
+        optimiser.step()
         update_target(self.target, self.critic, self.config.target_rate)
 
     def update_actor(self, state: Tensor) -> None:
         """One step on the actor and the temperature."""
-        self.optimisers[1].zero_grad()
+        _, optimiser = self.optimisers
+        optimiser.zero_grad()
         self.critic.requires_grad_(False)
-        self._losses[1](state).backward()
+        self._actor_loss(state).backward()
         self.critic.requires_grad_(True)
-        self.optimisers[1].step()
+        optimiser.step()
 
     def behaviour(self, notes: dict[str, str]) -> BehaviourPolicy:
         """The actor as a NumPy policy on raw states: its first layer absorbs the standardising."""
