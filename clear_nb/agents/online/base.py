@@ -35,7 +35,7 @@ class OnlineAgent(Method):
 
     def matrix_rate(self) -> float | None:
         """If given, Muon steps the matrices of every group, at this rate."""
-        return getattr(self.config, "matrix_rate", None)
+        return None
 
     def explore(self, features: Tensor) -> Tensor:
         """A random action in [-1, 1], while it trains."""

@@ -78,6 +78,9 @@ class Dreamer(OnlineAgent):
     def rates(self) -> dict[str, float]:
         return {name: getattr(self.config, f"{name}_rate") for name in self.groups()}
 
+    def matrix_rate(self) -> float | None:
+        return self.config.matrix_rate
+
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         objective, features = self.world.loss(batch)
         yield objective

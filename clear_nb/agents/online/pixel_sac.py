@@ -112,6 +112,9 @@ class PixelSac(FrameStack, OnlineAgent):
         rate = self.config.learning_rate
         return {"critic": rate, "actor": rate, "heat": rate / 10}
 
+    def matrix_rate(self) -> float | None:
+        return self.config.matrix_rate
+
     def sample_batch(self, replay: Replay, batch: int, window: int) -> Moment:
         episodes, now = replay.pick(batch, span=1)
         elsewhen = (now + torch.randint_like(now, 2, replay.steps + 1)) % (replay.steps + 1)

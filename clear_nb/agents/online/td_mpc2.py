@@ -157,6 +157,9 @@ class TdMpc(FrameStack, OnlineAgent):
     def rates(self) -> dict[str, float]:
         return dict.fromkeys(self.groups(), self.config.learning_rate)
 
+    def matrix_rate(self) -> float | None:
+        return self.config.matrix_rate
+
     def view(self, frames: Tensor) -> Tensor:
         return outlines(frames) if self.config.outlines else frames
 
