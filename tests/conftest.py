@@ -1,3 +1,6 @@
+import gc
+import os
+
 import numpy as np
 import pytest
 import shortcuts
@@ -9,9 +12,25 @@ shortcuts.prepare_processes()
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _shortcuts():
+def _shortcuts(tmp_path_factory):
+    os.environ["TESTS_REMEMBER_IN"] = str(tmp_path_factory.mktemp("remembered"))
     shortcuts.take_all()
     shortcuts.fork_the_workers_of_studies()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _old_objects_stay():
+    """So the collector need not look at them again."""
+    gc.collect()
+    gc.freeze()
+
+
+@pytest.fixture
+def no_shortcuts():
+    """Figures are arranged and drawn, scenes are compiled, and OpenGL's contexts are destroyed."""
+    shortcuts.TAKEN.undo()
+    yield
+    shortcuts.take_all()
 
 
 @pytest.fixture(autouse=True)

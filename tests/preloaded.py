@@ -1,10 +1,10 @@
 """What the fork server imports, once, for all of its children."""
 
+import gc
 from importlib import import_module
 
 import shortcuts
-
-from clear_nb.worlds.clips import load_clips
+from matplotlib.backends import backend_registry
 
 # Not dm_control's renderer, which opens a display that a child could not use.
 SLOW = """
@@ -14,4 +14,5 @@ SLOW = """
 for name in SLOW.split():
     import_module(name)
 shortcuts.take_all()
-load_clips(24)  # the size at `tiny`
+backend_registry.list_all()  # reads every installed package's metadata
+gc.freeze()

@@ -1,20 +1,26 @@
-"""Work that libraries repeat, and that no test is about. Leaving it out changes no number."""
+"""Work that libraries repeat, and that no test is about. Leaving it out changes no number.
+
+A test that is about such work asks for the `no_shortcuts` fixture, or starts a new Python.
+"""
 
 import copy
 import gc
-import io
 import multiprocessing
 import os
 import runpy
+from functools import lru_cache
 from pathlib import Path
 from types import SimpleNamespace
 
 import joblib
+import pytest
 
 from clear_nb.worlds.opengl import choose_backend
 
 STARTUP = Path(__file__).with_name("startup")
 FORKS = multiprocessing.get_context("forkserver")  # new processes that need import nothing
+TAKEN = pytest.MonkeyPatch()
+SPARE_CONTEXTS = []
 
 
 def prepare_processes():
@@ -26,68 +32,47 @@ def prepare_processes():
     FORKS.set_forkserver_preload(["preloaded"])
 
 
-def share_one_fake_mode():
-    """Recording a graph makes a new `FakeTensorMode` for each tensor, just to note its shape."""
-    from torch._guards import TracingContext, tracing
-    from torch._subclasses import FakeTensorMode
+def record_graphs_without_notes():
+    """Half the time of recording an update goes to notes of shapes, which only exports read."""
+    from torch._guards import detect_fake_mode
     from torch.fx.experimental import proxy_tensor
 
-    shared = TracingContext(FakeTensorMode(allow_fallback_kernels=True))
-    extract_val = proxy_tensor.extract_val
+    note = proxy_tensor.set_meta
 
-    def extract_in_shared_mode(*arguments, **options):
-        with tracing(TracingContext.try_get() or shared):
-            return extract_val(*arguments, **options)
+    def note_if_exporting(proxy, value):
+        return note(proxy, value) if detect_fake_mode(value) else proxy
 
-    proxy_tensor.extract_val = extract_in_shared_mode
+    TAKEN.setattr(proxy_tensor, "set_meta", note_if_exporting)
 
 
-def draw_each_kind_of_curve_once():
-    """Drawing its loss curves is most of a tiny run's time. So a figure of loss curves with the
-    same panels and lines as an earlier one is saved as that one's picture.
-    """
-    from matplotlib.figure import Figure
-
-    pictures, savefig = {}, Figure.savefig
-
-    def save_once(figure, file, **options):
-        if {axis.get_xlabel() for axis in figure.axes} != {"update"} or not hasattr(file, "write"):
-            return savefig(figure, file, **options)
-        panels = [(axis.get_title(), axis.get_yscale()) for axis in figure.axes]
-        kind = repr([panels, [line.get_label() for line in figure.axes[0].lines], options])
-        if kind not in pictures:
-            savefig(figure, picture := io.BytesIO(), **options)
-            pictures[kind] = picture.getvalue()
-        file.write(pictures[kind])
-
-    Figure.savefig = save_once
+def draw_less():
+    """A figure is drawn once, and not twice to arrange it. A stage's curves are only plotted."""
+    TAKEN.setattr("matplotlib.figure.Figure.get_layout_engine", lambda figure: None)
+    TAKEN.setattr("clear_nb.runs.watching.png_bytes", lambda figure: b"png")
 
 
-def skip_figure_layout():
-    """To arrange its panels, a figure is drawn twice. Once shows that it can be drawn."""
-    from matplotlib.figure import Figure
+def remember_models_and_pictures():
+    """Many tests ask for the same scenes, the same clips, and the same starts with shadows."""
+    from mujoco import MjModel
 
-    Figure.get_layout_engine = lambda figure: None
-
-
-def remember_pictures():
-    """Many tests ask for the same built-in clips, and for the same starts drawn with shadows."""
     from clear_nb.data.foreign import _likeness
     from clear_nb.worlds import clips
 
-    def remembering(function):
-        results = {}
+    remember = joblib.Memory(os.environ["TESTS_REMEMBER_IN"], verbose=0).cache
+    compile_model = MjModel.from_xml_string
 
-        def call(*arguments):
-            key = joblib.hash(arguments)
-            if key not in results:
-                results[key] = function(*arguments)
-            return copy.deepcopy(results[key])
+    @remember
+    def compiled(xml, assets):
+        return compile_model(xml, dict(assets))
 
-        return call
+    loaded = lru_cache(8)(compiled)
 
-    clips._camera_move = remembering(clips._camera_move)
-    _likeness._starts = remembering(_likeness._starts)
+    def model(xml, assets=None):
+        return copy.copy(loaded(xml, tuple(assets.items()))) if assets else compile_model(xml)
+
+    TAKEN.setattr(MjModel, "from_xml_string", model)
+    TAKEN.setattr(clips, "_camera_move", remember(clips._camera_move))
+    TAKEN.setattr(_likeness, "_starts", remember(_likeness._starts))
 
 
 def reuse_opengl_contexts():
@@ -96,11 +81,11 @@ def reuse_opengl_contexts():
     """
     from clear_nb.worlds.camera import Camera
 
-    spare, open_camera = [], Camera.__init__
+    open_camera = Camera.__init__
 
     def give_back(context):
         if context._context:
-            spare.append(context._context)
+            SPARE_CONTEXTS.append(context._context)
         context._context = None
 
     def open_first_camera(*arguments, **options):  # only then is dm_control worth importing
@@ -109,30 +94,28 @@ def reuse_opengl_contexts():
         create = EGLContext._platform_init
 
         def take(context, *size):
-            if not spare:
+            if not SPARE_CONTEXTS:
                 gc.collect()
-            if spare:
-                context._context = spare.pop()
+            if SPARE_CONTEXTS:
+                context._context = SPARE_CONTEXTS.pop()
             else:
                 create(context, *size)
 
-        EGLContext._platform_init = take
-        EGLContext._platform_free = give_back
-        Camera.__init__ = open_camera
+        TAKEN.setattr(EGLContext, "_platform_init", take)
+        TAKEN.setattr(EGLContext, "_platform_free", give_back)
+        TAKEN.setattr(Camera, "__init__", open_camera)
         open_camera(*arguments, **options)
 
     if choose_backend() == "egl":
-        Camera.__init__ = open_first_camera
+        TAKEN.setattr(Camera, "__init__", open_first_camera)
 
 
 def take_all():
     """The shortcuts that the tests and the fork server's children both take."""
-    share_one_fake_mode()
-    draw_each_kind_of_curve_once()
-    skip_figure_layout()
-    remember_pictures()
+    record_graphs_without_notes()
+    draw_less()
+    remember_models_and_pictures()
     reuse_opengl_contexts()
-    gc.freeze()  # what has been imported stays, so the collector need not look at it
 
 
 def serve_as_fork(environment, serve, pipe, module):

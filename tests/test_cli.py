@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 import time
@@ -16,6 +17,8 @@ import clear_nb
 from clear_nb.cli import _app
 from clear_nb.reports.run import _MEASURES
 from clear_nb.runs.catalogue import METHODS
+
+INSTALLED = Path(sys.executable).with_name("clear-nb")
 
 
 def test_from_data_to_metrics(cli, tmp_path):
@@ -104,13 +107,14 @@ def test_the_reference_names_every_command_option_method_and_metric():
     assert wanted - named == set()
 
 
-def test_the_demo_reports_and_then_reuses_its_work(cli, tmp_path):
+def test_the_demo_reports_and_the_installed_command_resumes_it_quietly(cli, tmp_path, recwarn):
     (videos := tmp_path / "<b>clips").mkdir()
     for number in range(3):
         Image.new("RGB", (30, 30), (60 * number, 0, 0)).save(videos / f"{number}.png")
     out = tmp_path / "demo"
     command = "demo", "--preset", "tiny", "--out", out, "--videos", videos
     assert cli(*command, "--jobs", 1)[0] == 0
+    assert [str(w.message) for w in recwarn if w.category in (UserWarning, RuntimeWarning)] == []
 
     metrics, page = (
         json.loads((out / "metrics.json").read_text()),
@@ -118,33 +122,25 @@ def test_the_demo_reports_and_then_reuses_its_work(cli, tmp_path):
     )
     assert list(metrics) == ["clear", "clear-lens", "rssm", "blind", "expert_return"]
     assert "mask_on_agent" in metrics["clear"] and "mask_on_agent" not in metrics["rssm"]
+    assert "return_mean" in metrics["clear"] and "return_mean" not in metrics["blind"]
     assert f"{metrics['blind']['state_r2']:.2f}" in page and "&lt;b&gt;clips" in page
     assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
+    assert page.count("data:image/") == 5
     assert Image.open(out / "first_look.png").height > 100
 
     made = [*out.glob("*/[rp]*.safetensors"), *out.glob("*/features.npy"), *out.glob("data/*.bin")]
-    stamps = [path.stat().st_mtime_ns for path in made]
-    assert cli(*command, "--jobs", 1)[0] == 0
-    assert [path.stat().st_mtime_ns for path in made] == stamps and len(made) == 18
-    assert json.loads((out / "metrics.json").read_text()) == metrics
-
-
-def test_the_installed_command_ends_quietly(tmp_path):
-    command = [
-        Path(sys.executable).with_name("clear-nb"),
-        "demo",
-        "--preset",
-        "tiny",
-        "--jobs",
-        "2",
-    ]
-    done = subprocess.run([*command, "--out", tmp_path], capture_output=True, text=True)
+    stamps = {path: path.stat().st_mtime_ns for path in made if path.parent.name != "rssm"}
+    shutil.rmtree(out / "rssm")  # real workers, with no shortcut, make it again
+    done = subprocess.run([INSTALLED, *command, "--jobs", "2"], capture_output=True, text=True)
     assert done.returncode == 0 and "Warning" not in done.stderr
+    assert {path: path.stat().st_mtime_ns for path in stamps} == stamps and len(made) == 18
+    assert json.loads((out / "metrics.json").read_text()) == metrics
+    assert Image.open(out / "rssm/representation.png").height > 100
 
 
 def test_a_killed_make_data_resumes(tmp_path):
     options = "--preset tiny --episodes 120 --jobs 2".split()
-    command = [Path(sys.executable).with_name("clear-nb"), "make-data", "cheetah-run", *options]
+    command = [INSTALLED, "make-data", "cheetah-run", *options]
     with subprocess.Popen([*command, "--out", tmp_path / "killed"]) as process:
         while process.poll() is None and not (tmp_path / "killed" / "index.json").exists():
             time.sleep(0.01)

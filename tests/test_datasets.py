@@ -83,9 +83,9 @@ def test_short_episodes_are_counted_aloud(episodes, tmp_path):
         Windows(data, batch=2, length=11)
 
 
-def test_the_number_of_workers_changes_nothing(data, tmp_path):
+def test_the_number_of_workers_changes_nothing(data, tmp_path, capfd):
     again = clear_nb.make_dataset("cheetah-run", out=tmp_path, preset="tiny", jobs=2)
-    assert again.digest == data.digest
+    assert again.digest == data.digest and "Warning" not in capfd.readouterr().err
 
 
 def test_seeds_and_episodes_differ(data, tmp_path):

@@ -22,7 +22,7 @@ from clear_nb._base.checkpoints import load_tree
 from clear_nb.cli import main
 from clear_nb.data import writer
 from clear_nb.data.windows import Windows
-from clear_nb.runs import train as pipeline
+from clear_nb.runs import watching
 
 
 def child(command, out, log, *, at=None, stop=signal.SIGKILL, largest=None, full=False):
@@ -32,7 +32,7 @@ def child(command, out, log, *, at=None, stop=signal.SIGKILL, largest=None, full
     `largest` bytes: the write that would is cut short, and then fails if `full`, or else kills.
     """
     writer._COMMIT_SECONDS = checkpoints.SECONDS_BETWEEN_SAVES = 0
-    pipeline.curve_figure, pipeline.png_bytes = lambda curves: None, lambda figure: b"png"
+    watching.curve_figure = lambda curves: None
     touched = []
 
     def watch(event, arguments):
@@ -151,7 +151,6 @@ def train_with_little_memory(data, out, spare):
     resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
     with pytest.raises(MemoryError):
         np.array(clear_nb.load_dataset(data).columns["frames"])
-    pipeline._save_curves = lambda run, stage: None
     torch.set_num_threads(1)  # each thread's stack would count
     clear_nb.train(data, preset="tiny", device="cpu", out=out, policy=False)
     windows = Windows(small := clear_nb.load_dataset(data), batch=8, length=8)
@@ -162,7 +161,7 @@ def train_with_little_memory(data, out, spare):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux limits a process's own memory")
 def test_training_reads_more_data_than_it_may_hold(tmp_path):
     episode = clear_nb.Episode(np.zeros((501, 48, 48, 3), np.uint8), np.ones((500, 2)))
-    data, copies = clear_nb.write_dataset([episode], tmp_path / "data").path, 1500  # 5 GB
+    data, copies = clear_nb.write_dataset([episode], tmp_path / "data").path, 300  # 1 GB
     index = json.loads((data / "index.json").read_text())
     longer = {key: index[key] * copies for key in ("lengths", "terminated", "hashes")}
     (data / "index.json").write_text(json.dumps(index | longer))

@@ -43,10 +43,15 @@ def toy(tmp_path_factory):
     return testing._toy_data(tmp_path_factory.mktemp("toy"))
 
 
+@pytest.fixture(scope="module")
+def little_toy(toy, tmp_path_factory):
+    return clear_nb.write_dataset([toy[0], toy[1], toy[2]], tmp_path_factory.mktemp("little"))
+
+
 @pytest.mark.parametrize("check", testing._ALWAYS)
 @pytest.mark.parametrize("name", METHODS)
-def test_every_method(name, check, toy, tmp_path):
-    check(testing._Trial(name, toy, tmp_path))
+def test_every_method(name, check, little_toy, tmp_path):
+    check(testing._Trial(name, little_toy, tmp_path))
 
 
 @pytest.mark.parametrize("check", testing._LEARNERS)

@@ -31,12 +31,15 @@ def only_exports(cells):
 
 def run_cells(cells, folder, environment):
     from execnb.shell import CaptureShell
+    from IPython.core.pylabtools import select_figure_formats
+    from matplotlib_inline.config import InlineBackend
 
     os.environ.update(environment)
     tempfile.tempdir = None  # read TMPDIR again
     os.chdir(folder)
     shell = CaptureShell(folder, mpl_format="png")
-    shell.run_cell("%config InlineBackend.print_figure_kwargs = {'bbox_inches': None, 'dpi': 40}")
+    InlineBackend.instance().print_figure_kwargs = small = {"bbox_inches": None, "dpi": 40}
+    select_figure_formats(shell, "png", **small)
     errors = []  # those of showing a result too, such as a figure that cannot be drawn
     shell.showtraceback = lambda *_, **__: errors.append(traceback.format_exc())
     for cell in cells:

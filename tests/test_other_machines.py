@@ -2,8 +2,6 @@
 
 import os
 import signal
-import subprocess
-import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 
@@ -116,9 +114,3 @@ def test_workers_keep_the_users_thread_count(monkeypatch):
     with WorkerPool(1, "os") as pool:
         [process] = pool._workers.values()
         assert psutil.Process(process.pid).environ()["OMP_NUM_THREADS"] == "37"
-
-
-def test_a_study_needs_none_of_the_packages_that_the_gpu_job_leaves_behind():
-    """A stock PyTorch image lacks them, and `make gpu-wheels` does not pack them."""
-    code = "import sys; sys.modules.update(av=None, h5py=None); import clear_nb.workflows"
-    subprocess.run([sys.executable, "-c", code], check=True)

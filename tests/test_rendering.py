@@ -202,7 +202,7 @@ def open_renderer(kind, ball):
     return draw, physics.free if physics else plain.close if plain else env.close
 
 
-def test_any_two_renderers_open_draw_and_close_in_any_order(ball):
+def test_any_two_renderers_open_draw_and_close_in_any_order(no_shortcuts, ball):
     kinds = ["ours", "gymnasium", "dm_control", "mujoco"]
     alone = {}
     for kind in kinds:
@@ -278,10 +278,13 @@ def test_without_opengl_rendering_gives_the_fix(tmp_path):
     assert "Traceback" not in done.stderr
 
 
-def test_training_needs_no_simulator(data, tmp_path):
+def test_training_and_studies_need_no_simulator_and_no_video_library(data, tmp_path):
+    """A stock PyTorch image lacks `av` and `h5py`, and `make gpu-wheels` does not pack them."""
     done = python(
         "import sys; sys.modules.update(dm_control=None, mujoco=None, OpenGL=None)\n"
+        "sys.modules.update(av=None, h5py=None)\n"
         "import clear_nb, clear_nb.cli; assert 'torch' not in sys.modules\n"
+        "import clear_nb.workflows\n"
         f"print(clear_nb.train({str(data.path)!r}, preset='tiny', out={str(tmp_path)!r}))"
     )
     assert done.stdout == "Run(clear, tiny, seed 0)\n", done.stderr

@@ -23,9 +23,9 @@ from clear_nb.training.update import Schedule, Update
 whole_graph = partial(GraphUpdate, backend="eager")  # one graph, without machine code
 
 
-def build(name, data, **model):
+def build(name, data, window=3, **model):
     torch.manual_seed(0)
-    windows = Windows(data, 16, 3)  # more patches than one block holds
+    windows = Windows(data, 16, window)  # more patches than one block holds
     changes = {f"model.{key}": value for key, value in model.items()}
     return method_class(name)(
         windows.spec, resolve_settings(name, "tiny", changes).model
@@ -61,12 +61,9 @@ def test_the_patch_encoder_reads_either_memory_layout_alike():
     assert_close(encoder(pixels), encoder(planar), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize(
-    ("name", "settings"),
-    [("rssm", {"random_convolution": 0.5}), ("clear", {"networks": "conv"})],
-)
-def test_an_update_compiles_as_one_graph(name, settings, data):
-    model, batch = build(name, data, **settings)
+def test_an_update_compiles_as_one_graph(data):
+    """Chapter 6 compiles the default networks, and test_methods.py records every method."""
+    model, batch = build("clear", data, window=2, networks="conv", random_convolution=0.5)
     steps = [make(copy.deepcopy(model), Schedule()) for make in (Update, whole_graph)]
     assert_same(*(outcome(step, batch) for step in steps))
     assert len(steps[1].graphs) == 1 and steps[1].backend
@@ -93,7 +90,7 @@ def test_td3bc_compiles_as_two_graphs_and_resumes(data):
 
 
 def test_a_recorded_update_asks_the_device_for_no_value(data):
-    for learner, batch in (build("clear", data), td3bc(data)):
+    for learner, batch in (build("clear", data, window=2), td3bc(data)):
         graph, _ = GraphUpdate(learner, Schedule()).record(batch, 0)
         assert "aten.mm" in graph.code
         assert "_local_scalar_dense" not in graph.code and "nonzero" not in graph.code

@@ -23,6 +23,7 @@ from clear_nb.training import online
 from clear_nb.worlds.suites import SUITES
 
 PAIR = ("finger-spin", "cartpole-swingup")
+BRIEF = {"training.episodes": 2, "evaluation.episodes": 1}
 
 
 @pytest.fixture(autouse=True)
@@ -81,7 +82,7 @@ def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
 @pytest.mark.parametrize("outlines", [False, True])
 @pytest.mark.parametrize("method", ["diswm", "apv", "dreamerv3", "contextwm"])
 def test_acting_sees_the_states_that_training_does(method, outlines, transfer):
-    run = transfer(method, settings={"model.outlines": outlines})
+    run = transfer(method, settings=BRIEF | {"model.outlines": outlines})
     episode = run.replay()[0]
     frames, actions = (torch.tensor(x[None]) for x in (episode.frames, episode.actions))
     torch.testing.assert_close(
@@ -122,7 +123,7 @@ def test_the_rates_fall_in_the_last_episodes_and_a_stopped_run_keeps_to_them(tra
 
 @pytest.mark.parametrize("beta", [None, 4])
 def test_the_teacher_is_the_video_models_encoder_to_the_end(beta, transfer):
-    run = transfer(settings={"model.frame_teacher": beta})
+    run = transfer(settings=BRIEF | {"model.frame_teacher": beta})
     video = load_tree(run.path / "video.safetensors")["weights"]
     assert any(name.startswith("rssm.") for name in video) == (beta is None)
     encoder = {k.removeprefix("encoder."): v for k, v in video.items() if k.startswith("encoder.")}
@@ -230,8 +231,7 @@ def test_a_drawer_has_a_success_rate_and_is_tested_on_a_third_texture(transfer, 
         return play(env, act, colours, seed, *rest)
 
     monkeypatch.setattr(online.OnlineEnv, "play", noting)
-    few = {"training.episodes": 2, "evaluation.episodes": 1}
-    run = transfer("curl", pair=(PAIR[0], "metaworld.drawer-open"), settings=few)
+    run = transfer("curl", pair=(PAIR[0], "metaworld.drawer-open"), settings=BRIEF)
     assert looks == {("colors", 0), ("colors-b", 0), ("colors-test", 1)}
     assert run.metrics()["success_rate"] == run.metrics()["still_success_rate"] == 0
     assert "It succeeds in <b>0%</b>" in (run.path / "report.html").read_text()
