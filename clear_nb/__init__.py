@@ -6,9 +6,7 @@
 __all__ = []
 
 # %% ../nbs/plumbing/package.ipynb #128c01e3
-import ast
 from importlib import import_module
-from importlib.resources import files
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
@@ -48,9 +46,37 @@ if TYPE_CHECKING:
 
 # %% ../nbs/plumbing/package.ipynb #f9d02891
 _HOMES = {
-    node.names[0].name: str(node.module)
-    for node in ast.walk(ast.parse(files("clear_nb").joinpath("__init__.py").read_bytes()))
-    if isinstance(node, ast.ImportFrom) and node.names[0].asname
+    "Dataset": "data.store",
+    "Episode": "data.episodes",
+    "Method": "methods.base",
+    "Objective": "nets.learner",
+    "OfflineLearner": "agents.offline.base",
+    "OnlineAgent": "agents.online.base",
+    "Run": "runs.run",
+    "Transfer": "runs.transfer",
+    "UserError": "_base.errors",
+    "VideoDistraction": "worlds.gym_video",
+    "collect": "data.collecting",
+    "evaluate": "runs.scoring",
+    "export_minari": "data.to_minari",
+    "export_run": "runs.exporting",
+    "import_dataset": "data.foreign.importing",
+    "load_dataset": "data.loading",
+    "load_pretrained": "runs.pretrained",
+    "load_results": "studies.results",
+    "load_run": "runs.run",
+    "load_transfer": "runs.transfer",
+    "make_dataset": "data.generate",
+    "register_agent": "runs.catalogue",
+    "register_learner": "runs.catalogue",
+    "register_method": "runs.catalogue",
+    "register_preset": "presets",
+    "register_suite": "worlds.suites",
+    "run_study": "workflows",
+    "train": "runs.train",
+    "transfer": "workflows",
+    "write_dataset": "data.store",
+    "write_report": "reports.run",
 }
 __all__ = sorted(_HOMES)
 
@@ -58,7 +84,7 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'clear_nb' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"clear_nb.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -117,9 +117,9 @@ def describe(module: str, name: str) -> str:
 
 def sections() -> Iterator[tuple[str, list[str]]]:
     front = Path("clear_nb/__init__.py").read_text("utf-8")
-    homes = {name: home for home, name in re.findall(r"from (\S+) import (\w+) as ", front)}
+    homes = ast.literal_eval(re.findall(r"_HOMES = (\{.*?\})", front, re.DOTALL)[0])
     names = sorted(homes, key=str.lower)
-    yield "clear_nb", [describe(homes[name], name) for name in names]
+    yield "clear_nb", [describe(f"clear_nb.{homes[name]}", name) for name in names]
     imported = defaultdict(set)
     for module, names in re.findall(r"from (clear_nb\.\S+) import (\([^)]*|[\w, ]+)", SHOWN):
         imported[module].update(re.findall(r"\w+", names))

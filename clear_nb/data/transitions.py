@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Annotated, NamedTuple
 
 import numpy as np
+import scipy
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
-from scipy.stats import binom
 from torch import Tensor
 
 from .._base.arrays import Array
@@ -72,7 +72,8 @@ def sampling_weights(rewards: list[Array], terminated: Array, temperature: float
     endings = last[terminated | (missing > 0)]
     successes = np.sum((endings >= high) & (endings > median))
     by_chance = (
-        binom.sf(successes - 1, len(endings), 0.1) > 0.005 and endings.min() <= earlier.max()
+        scipy.stats.binom.sf(successes - 1, len(endings), 0.1) > 0.005
+        and endings.min() <= earlier.max()
     )
     if successes >= len(endings) / 3 and not by_chance and earlier.mean() >= 0:
         return _episode_weights(last, temperature, least_spread=last.max() - low)

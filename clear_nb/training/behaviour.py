@@ -125,6 +125,7 @@ def _settings(stored: Mapping[str, Any] | None, changes: Mapping[str, Any]) -> S
     return TypeAdapter(SACConfig).validate_python({**kept, **changes})
 
 
+@torch.random.fork_rng([])  # it seeds PyTorch, and the caller's generator is theirs
 def train_behaviour(
     task: str,
     out: PathLike,
