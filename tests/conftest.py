@@ -48,6 +48,13 @@ def quick_figures(monkeypatch):
     monkeypatch.setattr("clear_nb.reports.run.pdf_bytes", lambda figure: b"pdf")
 
 
+@pytest.fixture
+def quick_study(monkeypatch):
+    """A study's figures are plotted, and not drawn."""
+    for name in ("png_bytes", "pdf_bytes"):
+        monkeypatch.setattr(f"clear_nb.reports.study.{name}", lambda figure: b"picture")
+
+
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     out = tmp_path_factory.mktemp("data")

@@ -219,7 +219,10 @@ method = "acro"
 """
 
 
-def test_a_study_sweeps_on_own_data_with_and_without_an_environment(home, recorded, monkeypatch):
+@pytest.mark.filterwarnings("error:constrained_layout not applied")
+def test_a_study_sweeps_on_own_data_with_and_without_an_environment(
+    no_shortcuts, home, recorded, monkeypatch
+):
     (home / "study.toml").write_text(STUDY)
     monkeypatch.chdir(home.parent)  # its paths are the file's
     clear_nb.run_study(home / "study.toml", home / "out", jobs=1)

@@ -116,7 +116,7 @@ def test_a_setting_that_is_asked_for_must_still_agree(home, cli):
     assert "episodes is 4 there" in repeat(cli, home, "data", "--episodes", 5)[0]
 
 
-def test_a_half_done_study_finishes_as_it_began(home, cli):
+def test_a_half_done_study_finishes_as_it_began(home, cli, quick_study):
     before = stamps(home / "study", "*.safetensors")
     begun = next(home.glob("study/runs/*_1_*/representation.safetensors"))
     code, said = repeat(cli, home, "study")

@@ -105,7 +105,7 @@ def test_evaluate_takes_episodes_and_a_seed(run, cli):
     assert "at least 1" in cli("evaluate", run.path, "--episodes", 0)[0]
 
 
-def test_a_study_of_policies_trains_the_representation_once(tmp_path):
+def test_a_study_of_policies_trains_the_representation_once(tmp_path, quick_study):
     (tmp_path / "study.toml").write_text("""
         preset = "tiny"
         task = "cartpole-swingup"
