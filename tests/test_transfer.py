@@ -160,7 +160,7 @@ def test_the_colours_change_halfway_on_the_target_only(transfer, sources):
     ],
 )
 def test_the_papers_pairs_train(pair, transfer):
-    run = transfer(pair=pair)
+    run = transfer(pair=pair, settings={"evaluation.episodes": 1})
     curves = run.curves().to_dict("records")
     assert curves[-1]["reconstruction"] < curves[0]["reconstruction"]
     assert run.replay()[-1].actions.shape[1] == run.agent.spec.action_size
