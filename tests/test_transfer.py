@@ -16,6 +16,7 @@ from clear_nb.data.windows import Spec
 from clear_nb.methods.base import Method
 from clear_nb.runs.catalogue import AGENTS
 from clear_nb.runs.settings import resolve_transfer_settings
+from clear_nb.runs.transfer import train_transfer
 from clear_nb.studies.file import read_study
 from clear_nb.studies.results import load_results
 from clear_nb.studies.slurm import _is_made
@@ -40,9 +41,10 @@ def sources(tmp_path_factory):
 
 @pytest.fixture
 def transfer(tmp_path, sources):
-    def call(method="diswm", name="run", pair=PAIR, **options):
+    def call(method="diswm", name="run", pair=PAIR, report=False, **options):
+        train = clear_nb.transfer if report else train_transfer
         shared = {"preset": "tiny", "sources": sources, "device": "cpu"}
-        return clear_nb.transfer(*pair, method, out=tmp_path / name, **shared | options)
+        return train(*pair, method, out=tmp_path / name, **shared | options)
 
     return call
 
@@ -71,7 +73,7 @@ def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
     stop_after_two_episodes(lambda: transfer(method), monkeypatch)
     with pytest.raises(clear_nb.UserError, match="unfinished"):
         clear_nb.load_transfer(whole.path.with_name("run")).policy()
-    resumed = transfer(method)
+    resumed = transfer(method, report=True)
     assert same(whole.agent.state_dict(), resumed.agent.state_dict())
     assert whole.replay().digest == resumed.replay().digest
     assert whole.learning_curve().equals(resumed.learning_curve())
@@ -209,7 +211,7 @@ def test_a_source_is_run_only_if_it_is_used_and_can_follow_the_seed(transfer, tm
 
 
 def test_an_episode_stops_when_its_task_ends_it(transfer):
-    run = transfer("dreamerv2", pair=(PAIR[0], "gymnasium.InvertedPendulum-v5"))
+    run = transfer("dreamerv2", pair=(PAIR[0], "gymnasium.InvertedPendulum-v5"), report=True)
     data = run.replay()
     assert data[0].terminated and data.lengths[0] < 6
     assert run.learning_curve()["steps"].iloc[-1] == 4 * data.lengths.sum()
@@ -231,7 +233,7 @@ def test_a_drawer_has_a_success_rate_and_is_tested_on_a_third_texture(transfer, 
         return play(env, act, colours, seed, *rest)
 
     monkeypatch.setattr(online.OnlineEnv, "play", noting)
-    run = transfer("curl", pair=(PAIR[0], "metaworld.drawer-open"), settings=BRIEF)
+    run = transfer("curl", pair=(PAIR[0], "metaworld.drawer-open"), report=True, settings=BRIEF)
     assert looks == {("colors", 0), ("colors-b", 0), ("colors-test", 1)}
     assert run.metrics()["success_rate"] == run.metrics()["still_success_rate"] == 0
     assert "It succeeds in <b>0%</b>" in (run.path / "report.html").read_text()
@@ -288,7 +290,7 @@ def test_a_behaviour_policy_knows_that_nothing_follows_a_fall(cli, tmp_path):
 
 def test_a_transfer_is_not_handed_back_for_other_code(transfer, monkeypatch):
     before = torch.get_rng_state()
-    path = transfer("curl").path
+    path = transfer("curl", report=True).path
     assert torch.equal(torch.get_rng_state(), before)
     with monkeypatch.context() as patch:
         patch.setitem(SUITES, "dm_control", replace(SUITES["dm_control"], revision=2))
