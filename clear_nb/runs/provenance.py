@@ -68,7 +68,7 @@ def write_provenance(
         places.insert(0, Path(os.path.relpath(data.path, folder.resolve())).as_posix())
     if not path.exists():
         notes = {"hardware": hardware_name(device), "commit": current_commit()}
-        notes |= {name: str(versions()[name]) for name in ("clear_nb", "torch")}
+        notes |= {name: str(v) for name, v in versions().items() if name in ("clear_nb", "torch")}
         notes |= {"started_from": start.name} if start else {}
         write_json(path, notes | {"dataset": places})
     elif (notes := read_json(path)).get("dataset") != places:
