@@ -9,6 +9,7 @@ import torch
 import clear_nb
 from clear_nb import UserError
 from clear_nb.data.sensors import Sensors, read_state
+from clear_nb.runs.exporting import _programs
 from clear_nb.runs.imitation import predicted_actions
 
 pytestmark = pytest.mark.usefixtures("quick_figures")
@@ -53,7 +54,7 @@ def test_the_command_sets_the_cameras_side_by_side(logs, robot, cli, tmp_path):
 
 
 @pytest.mark.parametrize("method", ["clear", "clear-lens", "bc"])
-def test_the_joints_reach_the_policy_and_its_exports(logs, robot, method, tmp_path):
+def test_the_joints_reach_the_policy_and_its_exports(logs, robot, method, tmp_path, monkeypatch):
     stage = "training" if method == "bc" else "policy"
     settings = {f"{stage}.updates": 200, f"{stage}.batch": 32, f"{stage}.learning_rate": 0.01}
     settings |= {} if method == "bc" else {"policy.algorithm": "bc"}
@@ -68,6 +69,9 @@ def test_the_joints_reach_the_policy_and_its_exports(logs, robot, method, tmp_pa
     wanted = [policy.act(observation) for observation in seen]
     np.testing.assert_allclose(wanted[0], predicted_actions(run, robot, 3)[0], atol=0.01)
 
+    programs = _programs(run)
+    del programs["encoder"]  # each policy holds it, and test_exporting.py loads it alone
+    monkeypatch.setattr("clear_nb.runs.exporting._programs", lambda run: programs)
     clear_nb.export_run(run, tmp_path / "out", features=False, onnx=method == "clear")
     native = torch.export.load(tmp_path / "out/native_policy.pt2").module()
     joined = torch.export.load(tmp_path / "out/policy.pt2").module()
