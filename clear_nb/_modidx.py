@@ -2493,6 +2493,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                   'clear_nb.testing._Trial.batches': ('plumbing/testing.html#_trial.batches', 'clear_nb/testing.py'),
                                   'clear_nb.testing._Trial.build': ('plumbing/testing.html#_trial.build', 'clear_nb/testing.py'),
                                   'clear_nb.testing._Trial.inputs': ('plumbing/testing.html#_trial.inputs', 'clear_nb/testing.py'),
+                                  'clear_nb.testing._Trial.train_earlier_stages': ( 'plumbing/testing.html#_trial.train_earlier_stages',
+                                                                                    'clear_nb/testing.py'),
                                   'clear_nb.testing._Trial.trained': ('plumbing/testing.html#_trial.trained', 'clear_nb/testing.py'),
                                   'clear_nb.testing._causal': ('plumbing/testing.html#_causal', 'clear_nb/testing.py'),
                                   'clear_nb.testing._learns': ('plumbing/testing.html#_learns', 'clear_nb/testing.py'),

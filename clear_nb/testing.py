@@ -66,8 +66,19 @@ class _Trial:
     def batches(self, model: Method, batch: int = 4) -> Callable[[], Any]:
         return model.batches(self.data, batch, self.settings.training.window, torch.device("cpu"))
 
+    def train_earlier_stages(self, model: Method, **changes: Any) -> None:
+        for stage in model.training_stages[:-2]:
+            schedule = replace(getattr(self.settings, stage.section), **changes)
+            sampler = stage.batches or type(model).batches
+            batches = sampler(
+                model, self.data, schedule.batch, schedule.window, torch.device("cpu")
+            )
+            learner: Any = model.get_submodule(stage.module)
+            loop.fit(learner, batches, schedule)
+
     def trained(self, seed: int = 0) -> Method:
         model = self.build(seed)
+        self.train_earlier_stages(model)
         loop.fit(model, self.batches(model), self.settings.training, seed=seed)
         return model
 
@@ -126,7 +137,9 @@ def _weights_after(trial: _Trial, networks: str, name: str, stops: list[int]) ->
     def save(
         self: checkpoints.Checkpoint, progress: Any, when: str, finished: bool = False
     ) -> None:
-        if progress["update"] in stops:
+        if self.path != out / "representation.safetensors":
+            real_save(self, progress, when, finished)
+        elif progress["update"] in stops:
             real_save(self, progress, when, finished)
             raise InterruptedError
 
@@ -161,6 +174,7 @@ def _learns(trial: _Trial) -> None:
 
     model = trial.build()
     before = error(model)
+    trial.train_earlier_stages(model, updates=300, batch=32, learning_rate=3e-3, muon=None)
     schedule = replace(trial.settings.training, learning_rate=3e-3, warm_up=5)
     schedule = replace(schedule, muon=None)  # the bar below was set with Adam
     for seed, updates in enumerate([40, 60, 100, 100, 100, 100, 100]):

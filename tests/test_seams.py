@@ -1,6 +1,7 @@
 """A user's learner, suite, agent and preset go all the way through, in a study's workers too."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -89,14 +90,11 @@ def test_an_agent_that_plans_is_asked_for_every_action(page, tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("name", ["iql", "rebrac", "bc"])
-def test_a_learners_recorded_update_with_muon_is_its_plain_one(
-    name, episodes, tmp_path, monkeypatch
-):
-    monkeypatch.setattr(torch, "compile", lambda graph, **_: graph)  # test_speed.py compiles one
+def test_a_learners_recorded_update_with_muon_is_its_plain_one(name, episodes, tmp_path):
     data = clear_nb.write_dataset(episodes(8, 8, 8), tmp_path)
     config = resolve_settings("clear", "tiny", {"policy.algorithm": name, "policy.muon": 5}).policy
     weights = []
-    for update_of in (Update, GraphUpdate):
+    for update_of in (Update, partial(GraphUpdate, backend="eager")):
         torch.manual_seed(0)
         agent = LEARNERS[name](4, 2, config)
         batches = agent.batches(data, torch.randn(27, 4))

@@ -61,9 +61,12 @@ def test_the_patch_encoder_reads_either_memory_layout_alike():
     assert_close(encoder(pixels), encoder(planar), rtol=1e-4, atol=1e-4)
 
 
-def test_an_update_compiles_as_one_graph(data):
-    """Chapter 6 compiles the default networks, and test_methods.py records every method."""
-    model, batch = build("clear", data, window=2, networks="conv", random_convolution=0.5)
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [("rssm", {"random_convolution": 0.5}), ("clear", {"networks": "conv"})],
+)
+def test_an_update_compiles_as_one_graph(name, settings, data):
+    model, batch = build(name, data, window=2, **settings)
     steps = [make(copy.deepcopy(model), Schedule()) for make in (Update, whole_graph)]
     assert_same(*(outcome(step, batch) for step in steps))
     assert len(steps[1].graphs) == 1 and steps[1].backend

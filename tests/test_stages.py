@@ -12,6 +12,7 @@ from clear_nb._base.checkpoints import load_tree
 from clear_nb.agents.offline.td3bc import TD3BC
 from clear_nb.methods.single_latent import SingleLatent
 from clear_nb.presets import PRESETS
+from clear_nb.testing import check_method
 
 
 @pytest.fixture
@@ -205,3 +206,7 @@ def test_a_declared_stage_has_its_own_schedule_and_is_reused(staged):
     (other.path / "teacher.safetensors").unlink()
     staged("other", {"model.embedding_size": 8, "teacher.updates": 2}, policy=False)
     assert not other.has_policy and not same(first, other, "teacher")
+
+
+def test_a_method_with_stages_passes_the_shared_checks(staged):
+    assert {"resumes", "learns", "reopens"} <= set(check_method("student"))
