@@ -46,7 +46,7 @@ _Jobs = Annotated[int | None, Option(min=1, help="Processes to use. Default: one
 _Videos = Annotated[Path | None, Option(help="A video, or a folder of videos or of frames.")]
 _Set = Annotated[list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
 _ENV = "A Gymnasium id, or a function that makes an environment, as FILE.py:NAME."
-_DISTRACTIONS = "clean, single-video, multi-video, grid, colors, colors-b, camera or twin."
+_DISTRACTIONS = "clean, single-video, multi-video, grid, colors, colors-b, wild, camera or twin."
 
 
 def _pairs(texts: list[str] | None) -> dict[str, str]:

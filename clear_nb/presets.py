@@ -34,7 +34,7 @@ def _within(section: str, **values: Any) -> dict[str, Any]:
 # %% ../nbs/plumbing/presets.ipynb #6ab8609c
 _QUICK = Preset(
     parent=None,
-    data={"size": 48, "episodes": 160, "steps": 500},
+    data={"size": 48, "episodes": 444, "steps": 500},
     settings={"training.updates": 1000, "training.muon": 10, "policy.whitening": 0.5},
 )
 _TINY = Preset(
@@ -56,7 +56,7 @@ _TINY = Preset(
 )
 _PAPER = Preset(
     parent="quick",
-    data={"size": 84, "episodes": 444},
+    data={"size": 84},
     settings={
         **_within("model", networks="conv", embedding_size=512),
         **_within("training", updates=30_000, learning_rate=6e-4, warm_up=500),
@@ -74,7 +74,7 @@ _PAPER = Preset(
 )
 _LONG = Preset(
     parent="quick",
-    data={"size": 64, "episodes": 444},
+    data={"size": 64},
     times={"training.updates": 12, "policy.updates": 4},
 )
 

@@ -38,7 +38,7 @@ from .playing import ACTING_FILE, environments, has_world, own_world
 from .run import Run
 from .train import cached_features
 from ..worlds.clips import load_clips, unseen_clips
-from ..worlds.distractions import WITH_VIDEO, World, make_world
+from ..worlds.distractions import WITH_CLIPS, WITH_VIDEO, World, make_world
 from ..worlds.environment import DistractedEnv, Environment, open_environments
 from ..worlds.suites import open_simulator
 from ..worlds.tasks import Simulator, record
@@ -147,10 +147,11 @@ def _shift(run: Run, data: Dataset) -> float:
 def unseen_world(home: World, videos: PathLike | None) -> World:
     if home.distraction.startswith("colors") and videos is None:
         return replace(home, distraction="colors-b" if home.distraction == "colors" else "colors")
-    name = "camera" if home.distraction == "camera" else "multi-video"
-    if videos is None:
-        return replace(home, distraction=name, clips=unseen_clips(home.size))
-    found = load_clips(home.size, len(home.clips) + 8, videos)
+    name = home.distraction if home.distraction in ("camera", "wild") else "multi-video"
+    if videos is None:  # the test episodes of `wild` always have unseen backgrounds
+        clips = home.clips if name == "wild" else unseen_clips(home.size)
+        return replace(home, distraction=name, clips=clips)
+    found = load_clips(home.size * (2 if name == "wild" else 1), len(home.clips) + 8, videos)
     clips = [new for new in found if not any(np.array_equal(new, old) for old in home.clips)]
     if not clips:
         raise UserError(f"--unseen: the run was trained on every clip at {videos}.")
@@ -160,14 +161,14 @@ def unseen_world(home: World, videos: PathLike | None) -> World:
 def _other_world(home: World, footage: bool, name: str | None, videos: PathLike | None) -> World:
     name = name or (home.distraction if home.clips else "multi-video")
     if videos is None and home.clips:  # keep the run's own clips where they will do
-        if name in ("single-video", home.distraction) or (
-            len(home.clips) > 1 and name in WITH_VIDEO
-        ):
-            return replace(
-                home, distraction=name, clips=home.clips[: 1 if "single" in name else None]
-            )
+        if name == home.distraction:
+            return home
+        if name == "single-video" and home.distraction != "wild":
+            return replace(home, distraction=name, clips=home.clips[:1])
+        if name in WITH_CLIPS and home.distraction in WITH_CLIPS and len(home.clips) > 1:
+            return replace(home, distraction=name)
         if name in WITH_VIDEO and footage:
-            raise UserError("This run kept one clip of its footage. Name more with --videos.")
+            raise UserError(f"The footage that this run kept does not suit {name}. Give --videos.")
     world = make_world(home.task, name, home.size, videos, full_quality=home.full_quality)
     return replace(world, old_floor=home.old_floor)
 

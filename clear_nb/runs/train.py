@@ -40,14 +40,13 @@ def _encode_all(run: Run, data: Dataset, augmented: bool = False) -> Iterator[to
     """The features of all the frames, a few episodes at a time."""
     model = run.model
     encode = model.encode_augmented if augmented else model.encode
+    clip = run.spec.clip if data.digest == run.request["dataset"] else np.asarray  # as in training
     for length, alike in groupby(range(len(data)), key=lambda index: data.lengths[index]):
         episodes = list(alike)
         size = (length + 1) * data.columns["frames"][0].size
         for group in torch.tensor(episodes).split(max(1, 20_000_000 // int(size))):
             some = [data[int(index)] for index in group]
-            inputs = [
-                run._inputs(getattr(e, model.observes), run.spec.clip(e.actions)) for e in some
-            ]
+            inputs = [run._inputs(getattr(e, model.observes), clip(e.actions)) for e in some]
             seen, actions = map(torch.cat, zip(*inputs, strict=True))
             yield encode(seen, actions).flatten(0, 1).float().cpu()
 

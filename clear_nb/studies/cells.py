@@ -25,7 +25,7 @@ from ..runs.run import revisions_of
 from ..runs.sections import Schema, Settings, flat, nested
 from ..runs.settings import resolve_settings, resolve_transfer_settings, schema_of
 from ..worlds.behaviour import load_behaviour
-from ..worlds.clips import training_sources
+from ..worlds.clips import WILD_PICTURES, training_sources
 from ..worlds.distractions import REVISIONS, WITH_VIDEO
 from ..worlds.suites import SUITES, split_task
 
@@ -98,7 +98,9 @@ class Recipe:
             return from_text(self.options)
         values = scale | DATA_DEFAULTS | from_text(self.options)
         values |= {"task": self.task, "distraction": self.distraction}
-        if self.distraction in WITH_VIDEO and "footage" not in values:
+        if self.distraction == "wild" and "footage" not in values:
+            values["pictures"] = WILD_PICTURES
+        elif self.distraction in WITH_VIDEO and "footage" not in values:
             count = 1 if self.distraction == "single-video" else values.setdefault("clips", 4)
             values["pictures"] = training_sources(count)
         if self.distraction == "any":

@@ -18,7 +18,15 @@ from .._base.arrays import Array
 from .._base.errors import UserError, require_choice
 from .._base.files import PathLike
 from .camera import Camera, Shot
-from .clips import bounce, load_clips, require_few_clips
+from clear_nb.worlds.clips import (
+    as_filmed,
+    bounce,
+    load_clips,
+    require_few_clips,
+    split_sources,
+    wild_sources,
+    wild_view,
+)
 from .suites import open_camera, open_simulator
 from .tasks import ACTION_REPEAT
 
@@ -71,6 +79,11 @@ def _over(shot: Shot, video: Array) -> Array:
     return np.asarray(np.minimum(shot.colour + showing, 255), np.uint8)
 
 
+def _thumbnail(video: Array) -> Array:
+    small = Image.fromarray(video).resize((4, 4), Image.Resampling.BOX)
+    return np.asarray(small).ravel() / np.float32(255)
+
+
 class _VideoRenderer(Renderer):
     def __init__(self, camera: Camera, clips: Sequence[Array]) -> None:
         super().__init__(camera)
@@ -96,8 +109,7 @@ class _VideoRenderer(Renderer):
         self.time += 1
         video = self.clip[moment]
         if moment not in self.thumbnails:
-            small = Image.fromarray(video).resize((4, 4), Image.Resampling.BOX)
-            self.thumbnails[moment] = np.asarray(small).ravel() / np.float32(255)
+            self.thumbnails[moment] = _thumbnail(video)
         distractor = self.thumbnails[moment].copy()
         return Frame(_over(shot, video), shot.agent > 127, shot.solid == 0, distractor)
 
@@ -183,6 +195,20 @@ class _RestyledRenderer(Renderer):
     def draw(self, pose: Array) -> Frame:
         return replace(super().draw(pose), distractor=self.style)
 
+# %% ../../nbs/course/01d_distractions.ipynb #79658887
+class _WildRenderer(_VideoRenderer):
+    def begin(self, seed: int) -> None:
+        Renderer.begin(self, seed)
+        training, test = split_sources(self.clips)
+        sources = test if seed % 2 else training
+        source = sources[int(self.rng.integers(len(sources)))]
+        self.backgrounds = wild_view(source, source.shape[1] // 2, self.rng)
+
+    def _compose(self, shot: Shot) -> Frame:
+        video = next(self.backgrounds)
+        pixels = as_filmed(_over(shot, video), self.rng)
+        return Frame(pixels, shot.agent > 127, shot.solid == 0, _thumbnail(video))
+
 # %% ../../nbs/course/01d_distractions.ipynb #e0214b10
 _NEAREST_VIEW = np.array([-np.pi / 20, -np.pi / 20, -np.pi / 20, 0.95])
 _FURTHEST_VIEW = np.array([np.pi / 20, np.pi / 20, np.pi / 20, 1.15])
@@ -231,9 +257,9 @@ class _TwinRenderer(_CrowdRenderer):
 # %% ../../nbs/course/01d_distractions.ipynb #c0e50a2a
 DISTRACTIONS = ("clean", "single-video", "multi-video", "grid", "colors")
 WITH_CLIPS = ("multi-video", "camera")  # these take any number of clips
-WITH_VIDEO = ("single-video", *WITH_CLIPS)
+WITH_VIDEO = ("single-video", *WITH_CLIPS, "wild")
 # Raise a revision when its pixels change.
-REVISIONS = dict.fromkeys((*DISTRACTIONS, "colors-b", "camera", "twin"), 1)
+REVISIONS = dict.fromkeys((*DISTRACTIONS, "colors-b", "wild", "camera", "twin"), 1)
 
 
 @dataclass(frozen=True)
@@ -260,6 +286,8 @@ class World:
         camera = camera or self.open_camera()
         if self.distraction == "grid":
             return _GridRenderer(camera, self.task, self.size)
+        if self.distraction == "wild":
+            return _WildRenderer(camera, self.clips)
         if self.distraction == "camera":
             return _DriftingRenderer(camera, self.clips)
         if self.distraction == "twin":
@@ -289,6 +317,10 @@ def make_world(
         if videos is not None:
             raise UserError(f"--videos applies to {', '.join(WITH_VIDEO)}, not {distraction}.")
         return World(task, distraction, size, (), full_quality)
+    if distraction == "wild":
+        if videos is not None:
+            require_few_clips(2 * size, 16, footage=True)
+        return World(task, distraction, size, wild_sources(size, videos), full_quality)
     count = 1 if distraction == "single-video" else clips or 4
     require_few_clips(size, count, footage=videos is not None)
     loaded = load_clips(size, count, videos)

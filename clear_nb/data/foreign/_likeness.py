@@ -83,7 +83,7 @@ def _shows_the_sky(world: World, starts: Sequence[Frame], firsts: Array) -> bool
     if not clips:
         clips = [starts[0].pixels[None]]
         sky = np.ptp([frame.pixels for frame in starts], axis=0).max(-1) <= 1
-    if sky is None or sky.mean() < 0.05:
+    if sky is None or sky.mean() < 0.05 or world.distraction == "wild":  # which never repeats
         return True
     gaps = [  # medians, since the data's agent may cover a part
         min(np.median(np.abs(clip[:, sky] - first[sky]), (1, 2)).min() for clip in clips)
