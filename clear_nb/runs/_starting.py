@@ -23,7 +23,13 @@ from ..methods.base import POLICY, Method, Stage
 from .catalogue import method_class
 from .limits import require_memory, rewardless_changes
 from .provenance import write_provenance
-from .resuming import Request, chosen_keys, kept_settings, resumed_request
+from clear_nb.runs.resuming import (
+    Request,
+    chosen_keys,
+    kept_settings,
+    require_revisions,
+    resumed_request,
+)
 from .run import VERSION, Run, revisions_of
 from .sections import nested
 from .settings import resolve_settings, settings_of
@@ -48,6 +54,7 @@ def new_request(
     request |= {"dataset": data.digest, "origin": data.origin, "settings": nested(values)}
     request["spec"] = asdict(earlier.spec if earlier else Spec.of(data))
     if earlier and earlier.method == method:
+        require_revisions(earlier.path, earlier.request, {"method": kind.revision})
         values = kept_settings(earlier.request, request, changes)
     if "rewards" not in data.columns:
         cloning = rewardless_changes(method, values, changes, policy)

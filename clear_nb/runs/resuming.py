@@ -76,10 +76,10 @@ def resumed_request(
         return {k: v for k, v in values.items() if k not in free and k.split(".")[0] not in free}
 
     require_same(folder, kind, _subject(stored), _subject(wanted))
+    require_revisions(folder, stored, fixed(wanted["revisions"]))
     old = settings_of(stored).values
     new = kept_settings(stored, wanted, {*wanted["changes"], *stored.get("changes", [])})
     require_same(folder, kind, {"settings": fixed(old)}, {"settings": fixed(new)})
-    require_revisions(folder, stored, fixed(wanted["revisions"]))
 
     kept = list(differences(new, flat(wanted["settings"])))
     if kept:

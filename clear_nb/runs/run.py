@@ -32,7 +32,7 @@ from ..methods.base import POLICY, Method, Stage
 from ..nets.images import to_frames
 from .catalogue import LEARNERS, method_class
 from .resuming import require_revisions
-from .settings import settings_of
+from .settings import entry_of, settings_of
 from ..training.loop import choose_device, own_generator
 
 # %% ../../nbs/plumbing/runs/run.ipynb #8ce74777
@@ -69,7 +69,7 @@ class Run:
         self.seed: int = request["seed"]
         self.settings = settings_of(request)
         self.spec = Spec(**request["spec"])
-        self._kind = method_class(self.method)
+        self._kind: type[Method] = entry_of(request).kind
         self.stages = [
             stage for stage in self._kind.training_stages if stage != POLICY or not self._kind.acts
         ]
@@ -99,8 +99,8 @@ class Run:
     def restore(self, learner: torch.nn.Module, stage: str) -> None:
         """Give `learner` the weights of a finished stage."""
         part = "learner" if stage == POLICY.name else "method"
-        revision = revisions_of(self.method, self.settings.values)[part]
-        require_revisions(self.path, self.request, {part: revision})
+        today = revisions_of(self.method, self.settings.values) | {"method": self._kind.revision}
+        require_revisions(self.path, self.request, {part: today[part]})
         learner.load_state_dict(self._finished(stage)["weights"])
 
     @cached_property

@@ -16,11 +16,11 @@ from typing import Annotated, Any
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from .._base.errors import UserError
-from .._base.migrations import ADDED
+from .._base.migrations import ADDED, stored_revision
 from ..agents.online.base import OnlineAgent
 from ..methods.base import POLICY, Method
 from ..presets import resolve_preset
-from .catalogue import AGENTS, LEARNERS, METHODS, Entry
+from .catalogue import AGENTS, LEARNERS, METHODS, RETIRED, Entry
 from .sections import Schema, Settings, flat, require_keys
 from ..training.online import OnlineConfig
 from ..training.update import Schedule
@@ -174,7 +174,8 @@ def resolve_transfer_settings(
 
 
 def entry_of(request: Mapping[str, Any]) -> Entry:
-    return (AGENTS if "target" in request else METHODS).find(request["method"])
+    retired = RETIRED.get((request["method"], stored_revision(request, "method")))
+    return retired or (AGENTS if "target" in request else METHODS).find(request["method"])
 
 
 def settings_of(request: Mapping[str, Any]) -> Settings:
