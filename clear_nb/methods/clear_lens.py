@@ -25,7 +25,7 @@ from ..data.transitions import TransitionConfig, sampling_weights, training_rewa
 from ..data.windows import Spec
 from .base import Layers, Method, ModelConfig, Stage
 from .clear import Clear, ClearConfig
-from .control import control_map, controlled_region, stretching
+from .control import find_region, stretching
 from .lens import Labelled, Lens, labelled_frames, opaque, random_backgrounds
 from ..nets.layers import mlp
 from ..nets.learner import Learner, Objective
@@ -118,24 +118,6 @@ class _Demonstrations:
         actions = (self.actions[rows] * (self.back <= steps)[..., None]).to(self.patches.device)
         return Examples(self.patches, actions[:, :-1], actions[:, -1])
 
-# %% ../../nbs/course/10d_clear_lens.ipynb #2cc4fe64
-def _find_region(model: "EndToEnd", data: Dataset, device: torch.device) -> Tensor:
-    """An (H, W) bool mask."""
-    height, width = model.spec.height, model.spec.width
-    thin = math.ceil(max(height, width) / 64)
-    found = control_map(data, lambda rows: data.columns["frames"][rows, ::thin, ::thin], model.spec)
-
-    def cut(rows: Array) -> Tensor:
-        chunks = model.in_chunks(data, rows, device)
-        return torch.cat(
-            [model.cut(frames)[..., ::thin, ::thin].cpu().clone() for frames in chunks]
-        )
-
-    rows = np.setdiff1d(data.rows(data.training), data.starts - 1)  # those with a next frame
-    rows = rows[:: math.ceil(len(rows) / 2000)]
-    region = controlled_region(found.r2, cut(rows + 1) - cut(rows))
-    return region.repeat_interleave(thin, 0).repeat_interleave(thin, 1)[:height, :width]
-
 # %% ../../nbs/course/10d_clear_lens.ipynb #246000a5
 class EndToEnd(Method):
     """An encoder of the last few frames, trained by predicting the better episodes' actions."""
@@ -188,7 +170,7 @@ class EndToEnd(Method):
         self, data: Dataset, batch: int, window: int, device: torch.device
     ) -> Callable[[], Examples]:
         if self.config.zoom:
-            region = _find_region(self, data, device)
+            region = find_region(data, self.spec)
             self.rows.copy_(stretching(region.any(1), len(self.rows)))
             self.columns.copy_(stretching(region.any(0), len(self.columns)))
         return _Demonstrations(self, data, batch, device)
@@ -242,6 +224,8 @@ class ClearLens(EndToEnd):
         self, data: Dataset, batch: int, window: int, device: torch.device
     ) -> Callable[[], Labelled]:
         pixels, cut_outs = labelled_frames(self.teacher, data, window, device)
+        if self.config.zoom:  # outside the region, a look-alike would contradict the agent's labels
+            cut_outs = torch.where(find_region(data, self.spec), cut_outs, opaque(pixels))
         self.lens.calibrate(pixels[::10])
         pasted = round(self.config.pasted_share * batch)
 
@@ -256,7 +240,9 @@ class ClearLens(EndToEnd):
     Config = LensConfig
     training_stages = (
         Stage("teacher", Method.batches, reads=("model.cut_out", "model.teacher_width")),
-        Stage("lens", _lens_batches, reads=("model.lens_width", "model.pasted_share")),
+        Stage(
+            "lens", _lens_batches, reads=("model.lens_width", "model.pasted_share", "model.zoom")
+        ),
         *Method.training_stages,
     )
     config: LensConfig

@@ -7,7 +7,7 @@ __all__ = ['sharpen', 'labels', 'opaque', 'labelled_frames', 'random_backgrounds
 
 # %% ../../nbs/course/10c_lens.ipynb #a623bd9d
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -18,22 +18,22 @@ from ..data.windows import Windows
 from .base import Method
 from ..nets.learner import Learner, Objective
 
-# %% ../../nbs/course/10c_lens.ipynb #19f588b9
+# %% ../../nbs/course/10c_lens.ipynb #dbb409ed
 def sharpen(coverage: Tensor, low: float, high: float) -> Tensor:
     """0 below `low`, 1 above `high`, and a straight line between."""
     return ((coverage - low) / (high - low)).clamp(0, 1)
 
 
-def labels(pixels: Tensor, agent: Tensor, mask: Tensor) -> Tensor:
-    """(N, 4, H, W) cut-outs, from frames and agent layers between 0 and 1, and their masks."""
-    weights = (1 - mask) / (1 - mask).sum(0).clamp(min=1e-3)
-    mean = (weights * pixels).sum(0)
-    deviation = (weights * (pixels - mean).square()).sum(0).mean(0).sqrt()
-    changing = sharpen(deviation, 0.05, 0.09)
+def labels(pixels: Tensor, agent: Tensor, background: Tensor, mask: Tensor) -> Tensor:
+    """(N, 4, H, W) cut-outs, from frames and the teacher's layers, all between 0 and 1."""
+    showing = 1 - mask
+    mean = (showing * background).sum(0) / showing.sum(0).clamp(min=1e-3)
+    deviation = (showing * (background - mean)).square().mean((0, 1)).sqrt()
+    distracts = sharpen(deviation, 0.02, 0.04)
 
-    coverage = sharpen(mask, 0.15, 0.95)
+    coverage = sharpen(mask, 0.15, 0.75)
     taught = torch.cat([coverage * agent, coverage], 1)
-    return torch.lerp(opaque(pixels), taught, changing)
+    return torch.lerp(opaque(pixels), taught, distracts)
 
 
 def opaque(pixels: Tensor) -> Tensor:
@@ -53,12 +53,12 @@ def labelled_frames(
     parts = []
     for _ in range(1 + count // (batch * window)):
         frames, actions, _ = windows()
-        layers = teacher.separate(frames, actions)
-        assert layers and layers.agent is not None and layers.mask is not None
-        joined = torch.cat([frames / 255, (layers.agent + 0.5).clamp(0, 1), layers.mask], -1)
+        layers: Any = teacher.separate(frames, actions)
+        colours = (torch.cat([layers.agent, layers.background], -1) + 0.5).clamp(0, 1)
+        joined = torch.cat([frames / 255, colours, layers.mask], -1)
         parts.append(joined[:, min(2, window - 1) :].flatten(0, 1).movedim(-1, 1).cpu())
-    pixels, agent, mask = torch.cat(parts).split([3, 3, 1], 1)
-    return pixels.contiguous(), labels(pixels, agent, mask)
+    pixels, *drawn = torch.cat(parts).split([3, 3, 3, 1], 1)
+    return pixels.contiguous(), labels(pixels, *drawn)
 
 # %% ../../nbs/course/10c_lens.ipynb #18c5dbac
 class _Convolution(nn.Linear):
@@ -108,7 +108,7 @@ class _Network(nn.Module):
         correction, logits = answer[..., :height, :width].split([3, 1], 1)
         logits = logits + 8 * F.interpolate(self.places, (height, width), mode="bilinear")
         coverage = logits.sigmoid()
-        colour = coverage * torch.addcmul(pixels, 1 - coverage, correction)
+        colour = coverage * (pixels + correction)
         return torch.cat([colour, coverage], 1), logits
 
 # %% ../../nbs/course/10c_lens.ipynb #e553aac6
@@ -160,7 +160,7 @@ class Lens(_Network, Learner[Labelled]):
         if len(batch.backgrounds):
             colour, coverage = found[: len(batch.backgrounds)].detach().split([3, 1], 1)
             foreground = (colour / coverage.clamp(min=0.05)).clamp(0, 1)
-            coverage = sharpen(coverage, 0.2, 0.8)
+            coverage = sharpen(coverage, 0.15, 0.6)
             own = torch.cat([coverage * foreground, coverage], 1)
             terms["pasted"] = _mismatch(*self(paste(own, batch.backgrounds)), own)
         yield Objective(terms)

@@ -22,6 +22,7 @@ from clear_nb.evaluation.statistics import (
     verdict,
 )
 from .tables import _beside, _interval, decimals
+from ..studies.cells import from_text
 
 # %% ../../nbs/plumbing/reports/claims.ipynb #352fafe6
 class Runs(NamedTuple):
@@ -32,8 +33,10 @@ class Runs(NamedTuple):
     clips: int = 4
 
     def among(self, rows: pd.DataFrame) -> pd.DataFrame:
-        options = "" if self.clips == 4 else f'{{"clips": {self.clips}}}'
-        wanted = {"variant": self.variant, "task": self.task, "data_options": options}
+        rows = rows[
+            [from_text(text).get("clips", 4) == self.clips for text in rows["data_options"]]
+        ]
+        wanted = {"variant": self.variant, "task": self.task}
         wanted["distraction"] = "any" if self.variant == "state" else self.distraction
         return rows[rows[list(wanted)].eq(pd.Series(wanted)).all(axis=1)]
 

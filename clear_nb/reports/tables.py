@@ -66,6 +66,8 @@ def shareable(names: "pd.Series[str]") -> "pd.Series[str]":
 def _named(rows: pd.DataFrame) -> pd.DataFrame:
     options = shareable(rows["data_options"]).str.replace(r'[{}"]', "", regex=True)
     options = options.str.replace(r"(dataset: \w{6})\w+", r"\1", regex=True)
+    if options.str.extract(r"(episodes: \d+)")[0].nunique(dropna=False) == 1:  # all share it
+        options = options.str.replace(r"(, )?episodes: \d+", "", regex=True).str.removeprefix(", ")
     dataset = rows["distraction"] + (", " + options).where(options != "", "")
     if rows["preset"].nunique() > 1:
         dataset += ", " + rows["preset"]
