@@ -105,12 +105,9 @@ website:
         contents:
           - nbs/course/10a_comparison.ipynb
           - nbs/course/10b_clear_plus.ipynb
-          - nbs/course/10c_control.ipynb
-          - nbs/course/10d_matting.ipynb
-          - nbs/course/10e_lens.ipynb
-          - nbs/course/10f_projection.ipynb
-          - nbs/course/10g_clear_lens.ipynb
-          - nbs/course/10h_lens_results.ipynb
+          - nbs/course/10c_lens.ipynb
+          - nbs/course/10d_clear_lens.ipynb
+          - nbs/course/10e_lens_results.ipynb
       - section: More offline learners
         contents:
           - nbs/baselines/16_cloning.ipynb
@@ -162,6 +159,7 @@ website:
           - nbs/appendix/blobs.ipynb
           - nbs/appendix/outlines.ipynb
           - nbs/appendix/muon.ipynb
+          - nbs/appendix/control.ipynb
           - nbs/appendix/frame_model.ipynb
       - section: Reference
         contents:

@@ -48,14 +48,17 @@ _ALL = (*_DATA, "nets", "methods", "agents", "training", "evaluation", "runs")
 
 
 def course_dataset(distraction: str = "multi-video", preset: str | None = None) -> "Dataset":
-    """The course's cheetah-run dataset."""
+    """The course's cheetah-run dataset. At `quick` it has 160 episodes, to keep lessons short."""
     from clear_nb.data.generate import make_dataset
 
     preset = preset or notebook_preset()
     out = _place(f"{preset}-{distraction}", *_DATA)
     jobs = 1 if is_for_tests(preset) else None
+    episodes = 160 if preset == "quick" else None
     with locked(Path(f"{out}.lock")):
-        return make_dataset("cheetah-run", distraction, out=out, preset=preset, jobs=jobs)
+        return make_dataset(
+            "cheetah-run", distraction, out=out, preset=preset, episodes=episodes, jobs=jobs
+        )
 
 
 def course_run(method: str, preset: str | None = None, policy: bool = True) -> "Run":

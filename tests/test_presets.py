@@ -90,6 +90,8 @@ def test_a_method_has_the_settings_that_it_reads(name, data):
     settings = resolve_settings(name, "tiny")
     reads = set()
     model = METHODS[name].kind(Spec.of(data), noting_reads(settings.model, reads))
+    for stage in model.training_stages[:-2]:
+        stage.batches(model, data, 4, 4, torch.device("cpu"))
     if any(model.groups().values()):
         batches = model.batches(data, 4, 4, torch.device("cpu"))
         for update in (0, 100):
@@ -97,7 +99,5 @@ def test_a_method_has_the_settings_that_it_reads(name, data):
         model.finish(batches)
     if not model.acts:
         model.extra_views()
-    if name == "clear-lens":  # only where it finds backgrounds, which takes more data than this
-        reads.add("model.pasted_share")
     fields = settings.all_fields().keys()
     assert reads & fields == {key for key in settings.values if key.startswith("model.")}

@@ -15,7 +15,6 @@ from clear_nb.data.transitions import TransitionConfig, Transitions, sampling_we
 from clear_nb.data.windows import Spec, Windows
 from clear_nb.evaluation.probes import probe_each_coordinate
 from clear_nb.methods.bc import Cloning, CloningConfig
-from clear_nb.methods.clear_lens import ClearLens, LensConfig
 
 CPU = torch.device("cpu")
 TICK = 360 / 4096
@@ -213,18 +212,3 @@ def test_episodes_of_one_length_are_weighed_by_their_returns():
 def test_data_that_is_mostly_too_short_for_a_window_is_refused(episodes, tmp_path):
     with pytest.raises(clear_nb.UserError, match="training.window to 5"):
         Windows(clear_nb.write_dataset(episodes(4, 6, 6, 9, 9), tmp_path), 2, 10)
-
-
-@pytest.mark.parametrize("background", ["still", "repeating", "new"])
-def test_the_lens_refuses_a_moving_background_that_it_cannot_find(background, tmp_path):
-    count = {"still": 1, "repeating": 16, "new": ROWS}[background]
-    frames = draw(20, 235, count, 4, 4, 3).repeat(4, 1).repeat(4, 2)[np.arange(ROWS) % count]
-    frames += draw(-12, 12, ROWS, 16, 16, 3) if background == "still" else 0
-    data = dataset(tmp_path, frames=frames.astype("u1"))
-    torch.manual_seed(0)
-    model = ClearLens(Spec.of(data), LensConfig(groups=16))
-    if background == "new":
-        with pytest.raises(clear_nb.UserError, match="moving background.*clear-plus"):
-            model.batches(data, 2, 0, CPU)
-    else:
-        assert (model.batches(data, 2, 0, CPU).matted is None) == (background == "still")

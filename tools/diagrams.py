@@ -57,19 +57,6 @@ CLEAR: Boxes = {
     "mean": (2, 3.75, "$\\mu = m\\, \\mu_s + (1 - m)\\, \\mu_e$\nshould match $o_t$", PLAIN),
 }
 
-LENS: Boxes = {
-    "data": (1, 0, "the data's frames\nand actions", DATA),
-    "map": (1, 1.1, "map of what the\nactions control", OTHER),
-    "teacher": (1, 2.2, "cut-outs, from frames\nwith one background", OTHER),
-    "o": (3.1, 1.1, "any frame $o_t$", DATA),
-    "lens": (3.1, 2.2, "the lens\ngives $\\alpha f$ and $\\alpha$", STATE),
-    "found": (1, 3.3, "controlled region", OTHER),
-    "region": (3.1, 3.3, "keep the region", STATE),
-    "steady": (1, 4.3, "steady directions $w$", OTHER),
-    "project": (3.1, 4.3, "blur, find edges,\nand project", STATE),
-    "features": (3.1, 5.4, "features, and their\nrecent differences", STATE),
-}
-
 DISWM: Boxes = {
     "video": (0.8, 0, "source video,\nwith no actions", DATA),
     "teacher": (0.8, 1.15, "teacher's\ncode $c_t$", OTHER),
@@ -95,13 +82,6 @@ draw(
     "clear",
     CLEAR,
     "past>s o>s o>e s>head s>agent e>background e>adversary agent>mean background>mean",
-)
-draw(
-    "clear-lens",
-    LENS,
-    "data>map map>teacher teacher>found found>steady "
-    "o>lens lens>region region>project project>features",
-    "teacher>lens found>region steady>project",
 )
 draw(
     "diswm",

@@ -32,7 +32,7 @@ from clear_nb.worlds.tasks import TASKS, record
 
 FILE = Path(__file__).parents[1] / "tests/fingerprints.json"
 ADAM_ALONE = {"training.muon": None}
-WITHOUT_MUON = {"state", "dinov2", "clear-lens", "true-mask"}  # they train nothing, or never use it
+WITHOUT_MUON = {"state", "dinov2"}  # they train nothing
 Numbers = dict[str, float]
 
 

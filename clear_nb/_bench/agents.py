@@ -6,6 +6,7 @@
 __all__ = ['time_to_agent']
 
 # %% ../../nbs/plumbing/bench/agents.ipynb #e9b1ea1c
+import math
 import shutil
 import time
 from collections.abc import Iterator, Sequence
@@ -28,21 +29,17 @@ from ..runs.train import train
 from ..worlds.environment import open_environments
 
 # %% ../../nbs/plumbing/bench/agents.ipynb #222e7a16
-def _our_runs(data: Dataset, folder: Path, preset: str, device: torch.device) -> Iterator[Row]:
-    full = resolve_settings("clear-lens", preset)
-    for share in (0.25, 0.5, 1):
-        out = folder / f"lens-{share}"
-        shutil.rmtree(out, ignore_errors=True)  # a run that resumed would look too fast
-        settings = {
-            "training.updates": round(share * full.training.updates),
-            "policy.updates": round(share * full.policy.updates),
-        }
-        start = time.process_time()
-        run = train(
-            data, "clear-lens", out=out, preset=preset, device=str(device), settings=settings
-        )
-        seconds = time.process_time() - start
-        yield {"seconds": seconds, "return": evaluate(run, seed=0)["return_mean"]}
+def _timed(
+    data: Dataset, method: str, out: Path, preset: str, device: torch.device, share: float = 1
+) -> Row:
+    """A run with this share of the updates of each of its stages."""
+    shutil.rmtree(out, ignore_errors=True)  # a run that resumed would look too fast
+    full = resolve_settings(method, preset, origin=data.origin).values
+    settings = {key: math.ceil(share * full[key]) for key in full if key.endswith(".updates")}
+    start = time.process_time()
+    run = train(data, method, out=out, preset=preset, device=str(device), settings=settings)
+    seconds = time.process_time() - start
+    return {"seconds": seconds, "return": evaluate(run, seed=0)["return_mean"]}
 
 # %% ../../nbs/plumbing/bench/agents.ipynb #cedac5c3
 _STACK = 3
@@ -72,17 +69,15 @@ def _peer_return(algorithm: Any, data: Dataset, preset: str) -> float:
     return float(np.mean(play_test_episodes(policy, envs, test.episodes, seed=0, name="d3rlpy")))
 
 
-def _peer_run(
-    name: str, data: Dataset, budget: float, preset: str, device: torch.device
-) -> Iterator[Row]:
+def _peer_run(data: Dataset, budget: float, preset: str, device: torch.device) -> Iterator[Row]:
     import d3rlpy
 
     rows = data.rows(data.training)
     frames = np.ascontiguousarray(np.moveaxis(data.columns["frames"][rows], -1, 1))
     table = peer_table(data, rows, frames, d3rlpy.dataset.FrameStackTransitionPicker(_STACK))
     d3rlpy.seed(0)
-    configs = {"TD3+BC": d3rlpy.algos.TD3PlusBCConfig, "BC": d3rlpy.algos.BCConfig}
-    config = configs[name](observation_scaler=d3rlpy.preprocessing.PixelObservationScaler())
+    scaler = d3rlpy.preprocessing.PixelObservationScaler()
+    config = d3rlpy.algos.BCConfig(observation_scaler=scaler)
     algorithm, update = peer_update(config, table, device)
     seconds = 0.0
     for quarter in range(1, 5):
@@ -98,15 +93,13 @@ def time_to_agent(folder: Path, device: torch.device, preset: str = "quick") -> 
     data = make_dataset("walker-walk", out=folder / "walker", preset=preset)
     state = train(data, "state", out=folder / "state", preset=preset, device=str(device))
     ceiling = evaluate(state)["return_mean"]
-    ours = []
-    for run in _our_runs(data, folder, preset, device):
-        ours.append(run)
-        if run["return"] >= 0.8 * ceiling:
-            break
-    row: Row = {"state": ceiling, "ours": ours, "peers": {}}
+    row: Row = {"state": ceiling, "ours": [], "peers": {}}
+    row["clear"] = _timed(data, "clear", folder / "clear", preset, device)
+    for share in (0.4, 1):
+        out = folder / f"lens-{share}"
+        row["ours"].append(_timed(data, "clear-lens", out, preset, device, share))
     if find_spec("d3rlpy"):
         row["d3rlpy"] = version("d3rlpy")
-        budget = 10 * ours[-1]["seconds"]
-        for name in ("TD3+BC", "BC"):
-            row["peers"][name] = list(_peer_run(name, data, budget, preset, device))
+        good = [run for run in row["ours"] if run["return"] >= 0.8 * ceiling] or row["ours"][-1:]
+        row["peers"]["BC"] = list(_peer_run(data, 10 * good[0]["seconds"], preset, device))
     return row

@@ -62,6 +62,8 @@ def _agent(row: _Row) -> _Lines:
 
     for run in row["ours"]:
         yield "Walker under video: score", score(run), "", ""
+    if "clear" in row:
+        yield "The same, a default run of CLEAR", "", f"CLEAR: {score(row['clear'])}", ""
     for name, runs in row["peers"].items():
         best = max(runs, key=lambda run: run["return"])
         work = f"The same, best in {runs[-1]['seconds']:.0f} s"

@@ -36,7 +36,7 @@ class EndToEndConfig(ModelConfig):
     """The encoder, and what it learns from."""
 
     embedding_size: PositiveInt = 128
-    history: Annotated[int, Field(ge=2)] = 3  # frames
+    history: Annotated[int, Field(ge=2)] = 4  # frames
     zoom: bool = True  # in on the controlled region
     return_temperature: PositiveFloat | None = TransitionConfig.return_temperature
     start_weight: PositiveFloat = 4.0  # of an episode's first eighth
@@ -76,24 +76,18 @@ class Examples(NamedTuple):
     action: Tensor  # (B, A): the one that was taken next
 
 
-def _chances(data: Dataset, config: EndToEndConfig) -> dict[int, Array]:
-    """For each episode that is worth cutting, the weight of each of its steps."""
+def _better_episodes(data: Dataset, temperature: float | None) -> list[int]:
     terminated = data.terminated[data.training]
-    weights = sampling_weights(training_rewards(data), terminated, config.return_temperature)
-    chances = {}
-    for index, weight in zip(data.training, weights, strict=True):
-        if weight > 0.03 * weights.max():
-            is_early = np.arange(data.lengths[index]) < data.lengths[index] / 8
-            chances[index] = weight * np.where(is_early, config.start_weight, 1)
-    return chances
+    weights = sampling_weights(training_rewards(data), terminated, temperature)
+    return [i for i, w in zip(data.training, weights, strict=True) if w > 0.1 * weights.max()]
 
 
 class _Demonstrations:
     """Call it for `Examples`. Each call overwrites the last one's patches."""
 
     def __init__(self, model: "EndToEnd", data: Dataset, batch: int, device: torch.device) -> None:
-        chances = _chances(data, model.config)
-        rows = np.concatenate([data.rows([index])[:-1] for index in chances])
+        episodes = _better_episodes(data, model.config.return_temperature)
+        rows = np.concatenate([data.rows([index])[:-1] for index in episodes])
         with tempfile.TemporaryFile() as file:  # it lasts while it is mapped
             for frames in model.in_chunks(data, rows, device):
                 file.write(model.patches(frames).byte().cpu().numpy().tobytes())
@@ -102,9 +96,11 @@ class _Demonstrations:
 
         actions = model.spec.to_unit(model.spec.clip(data.columns["actions"][rows]))
         self.actions = torch.from_numpy(actions)
-        self.steps = torch.cat([torch.arange(len(chance)) for chance in chances.values()])
-        totals = np.concatenate(list(chances.values())).cumsum()
-        self.cumulative = torch.from_numpy(totals[:-1] / totals[-1])
+        lengths = torch.from_numpy(data.lengths[episodes])
+        self.steps = torch.cat([torch.arange(int(length)) for length in lengths])
+        is_early = self.steps < lengths.repeat_interleave(lengths) / 8
+        totals = torch.where(is_early, model.config.start_weight, 1).double().cumsum(0)
+        self.cumulative = totals[:-1] / totals[-1]
         self.back = torch.arange(model.config.history).flip(0)
         # Fresh memory of this size would cost more than the update itself.
         self.patches = torch.empty(batch, len(self.back), *self.table.shape[1:], device=device)
@@ -174,6 +170,9 @@ class EndToEnd(Method):
             self.rows.copy_(stretching(region.any(1), len(self.rows)))
             self.columns.copy_(stretching(region.any(0), len(self.columns)))
         return _Demonstrations(self, data, batch, device)
+
+    def extra_views(self) -> int:
+        return 0
 
     def phase(self, update: int) -> int:
         return 0

@@ -66,8 +66,8 @@ The agent and the mask are drawn from the state, and the background from the exo
 
 <h2>What <code>clear-lens</code> kept</h2>
 {{ picture("lens", "Observation, and the agent and mask that clear-lens keeps") }}
-<p>The same episode. This method is ours, and not the paper's. It finds the pixels that the actions
-predict, and teaches a small filter to cut the rest away. It was never shown a mask either.
+<p>The same episode. This method is ours, and not the paper's. A short run of CLEAR teaches a
+small filter to cut the agent out, and an encoder learns to act on what is left.
 
 <h2>The policies</h2>
 {{ picture("race", "The three policies running in the distracted simulator") }}

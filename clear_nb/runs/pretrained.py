@@ -26,6 +26,7 @@ from clear_nb._base.files import (
     write_manifest,
 )
 from ..data.world_file import save_world, world_revisions
+from ..methods.base import REPRESENTATION
 from .resuming import require_revisions
 from .run import VERSION, Run
 from ..worlds.distractions import make_world
@@ -42,17 +43,20 @@ def _restored(stored: Tensor | list[Tensor]) -> Tensor:
     return stored[0] * stored[1] if isinstance(stored, list) else stored
 
 # %% ../../nbs/plumbing/runs/pretrained.ipynb #85f99ee7
-_FORMAT = "1"
+_FORMAT = "2"
 SHIPPED = Path(str(files("clear_nb"))) / "pretrained"
 
 
 def pack_run(run: Run, file: Path, metrics: Mapping[str, float] | None = None) -> None:
     """Write a finished run on the default backgrounds as one small file."""
     stages = {}
-    for stage in (stage.name for stage in run.stages):
-        saved: Any = run.finished_stage(stage)
-        weights = {name: _shrunk(values) for name, values in saved["weights"].items()}
-        stages[stage] = saved | {"weights": weights}
+    earlier = tuple(f"{stage.module}." for stage in run.stages if stage.module)
+    for stage in run.stages:
+        saved: Any = run.finished_stage(stage.name)
+        repeated = earlier if stage == REPRESENTATION else ()
+        names = [name for name in saved["weights"] if not name.startswith(repeated)]
+        weights = {name: _shrunk(saved["weights"][name]) for name in names}
+        stages[stage.name] = saved | {"weights": weights}
     provenance = read_json(run.path / "provenance.json")
     notes = {name: provenance[name] for name in ("hardware", "commit")} | {"dataset": ["data"]}
     about = {"request": run.request, "provenance": notes, "metrics": metrics}
@@ -63,10 +67,15 @@ def unpack_run(file: Path, folder: Path, device: str = "auto") -> Run:
     """Make `folder` an ordinary run. The manifest comes last, and marks it as complete."""
     if not (folder / "run.json").exists():
         packed = load_tree(file)
-        require_version(file, packed["format"], _FORMAT)
+        if packed["format"] != "1":  # which differs only in having no earlier stages
+            require_version(file, packed["format"], _FORMAT)
         folder.mkdir(parents=True, exist_ok=True)
+        earlier: dict[str, Tensor] = {}
         for stage, saved in packed["stages"].items():
             weights = {name: _restored(values) for name, values in saved["weights"].items()}
+            if stage == REPRESENTATION.name:  # its model holds what the earlier stages trained
+                weights |= earlier
+            earlier |= {f"{stage}.{name}": values for name, values in weights.items()}
             save_tree(folder / f"{stage}.safetensors", saved | {"weights": weights})
         request = packed["request"]
         origin = request["origin"]
