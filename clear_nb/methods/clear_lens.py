@@ -275,8 +275,8 @@ _LENS |= {"teacher.learning_rate": 2e-3, "teacher.muon": 10}
 _LENS_DEFAULTS: dict[str, dict[str, Any]] = {
     "tiny": _LENS | {"model.teacher_width": 8, "model.lens_width": 4},
     "quick": _LENS
-    | {"teacher.updates": 500, "teacher.batch": 16, "teacher.window": 5}
-    | {"lens.updates": 800, "lens.batch": 8},
+    | {"teacher.updates": 600, "teacher.batch": 16, "teacher.window": 5}
+    | {"lens.updates": 1000, "lens.batch": 8},
     "paper": _LENS
     | {"teacher.updates": 5000, "teacher.window": 10, "model.teacher_width": 200}
     | {"lens.updates": 5000, "lens.window": 10, "model.lens_width": 64},
