@@ -120,15 +120,17 @@ def test_a_half_done_study_finishes_as_it_began(home, cli, quick_study):
     before = stamps(home / "study", "*.safetensors")
     begun = next(home.glob("study/runs/*_1_*/representation.safetensors"))
     code, said = repeat(cli, home, "study")
-    assert code == 0 and "finished, 2 to do" in said and "keeps the defaults" in said
+    redone = len(list(home.glob("study/runs/*clear-lens*"))) // 2  # beside the first design's run
+    assert code == 0 and f"finished, {2 + redone} to do" in said and "keeps the defaults" in said
     assert_ends_as_the_release_did(home, "study", apart="_bc_")  # that had not begun
     after = stamps(home / "study", "*.safetensors")
     assert [path for path in before if after[path] != before[path]] == [begun]
-    assert len(list(home.glob("study/runs/[!.]*"))) == len(read_study("study.toml").cells)
+    assert len(list(home.glob("study/runs/[!.]*"))) == len(read_study("study.toml").cells) + redone
     assert len(list(home.glob("study/data/*"))) == 1
 
     for study in (None, "study.toml"):
-        rows = clear_nb.load_results("study/results.csv", study).query("method != 'bc'")
+        rows = clear_nb.load_results("study/results.csv", study)
+        rows = rows.query("method not in ['bc', 'clear-lens']")
         assert set(rows["status"]) == {"stale"} and rows["score"].notna().all()
         assert rows["variant"].str.contains("policy.actor_width was 16 and is 8").all()
 
@@ -155,14 +157,29 @@ def test_a_packed_run_and_an_exported_policy_act_as_they_did(unpacked, tmp_path)
     assert action[0].numpy() == pytest.approx(wanted, abs=1e-4)
 
 
+def test_a_run_of_the_first_clear_lens_is_scored_and_exported_but_not_trained(unpacked, tmp_path):
+    home = unpacked / SECOND
+    data = clear_nb.load_dataset(home / "video")
+    run = clear_nb.load_run(shutil.copytree(home / "runs/clear-lens", tmp_path / "run"), "cpu")
+    assert {"return_mean", "mask_on_agent"} <= clear_nb.evaluate(run, data=data.path).keys()
+    clear_nb.export_run(run, tmp_path / "export")
+    for options in ({"out": run.path}, {"out": tmp_path / "new", "start_from": run}):
+        with pytest.raises(clear_nb.UserError, match="revision 1 of its method"):
+            clear_nb.train(data, "clear-lens", preset="tiny", seed=run.seed, **options)
+
+
 def test_a_study_names_its_rows_and_folders_as_it_did(unpacked):
     home = unpacked / SECOND
     cells = read_study(home / "study.toml").cells
     weights = expected(home, "weights")
     names = {name.split("/")[2] for name in weights if name.startswith("study/runs/")}
-    assert {cell.name for cell in cells} == names
+    same = {cell.name for cell in cells if cell.method != "clear-lens"}
+    assert same == {name for name in names if "clear-lens" not in name}
     rows = clear_nb.load_results(home / "study/results.csv")
-    assert set(rows["status"]) == {"current"} and rows["score"].notna().all()
+    assert rows["score"].notna().all()
+    (first_design,) = rows.query("status == 'stale'")["variant"]
+    assert first_design.startswith("clear-lens") and "method was 1 and is 2" in first_design
+    rows = rows.query("status == 'current'")
     assert set(rows["settings"]) < {cell.key["settings"] for cell in cells}
 
 

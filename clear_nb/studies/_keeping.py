@@ -13,7 +13,7 @@ from typing import Any
 from .._base.files import read_json, stored_request, write_manifest
 from .._base.migrations import RELEASED_SCALES, first_defaults, is_first_study
 from ..presets import PRESETS, resolve_preset
-from ..runs.catalogue import AGENTS, LEARNERS, METHODS
+from ..runs.catalogue import AGENTS, LEARNERS, METHODS, RETIRED
 from ..runs.sections import flat
 from .cells import Cell
 
@@ -33,7 +33,7 @@ def _has_our_defaults(cell: Cell) -> bool:
 def _from_runs(cells: Sequence[Cell], out: Path, is_first: bool) -> dict[str, Any]:
     settings = {}
     for cell in filter(_has_our_defaults, cells):
-        if is_first:
+        if is_first and (cell.method, 1) not in RETIRED:  # today's design has other settings
             defaults = first_defaults(cell.data.preset, cell.method, cell.data.resolved)
             settings[_label(cell)] = defaults
         for kind in ("run", "transfer"):

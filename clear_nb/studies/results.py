@@ -21,6 +21,7 @@ from .._base.errors import UserError
 from .._base.files import PathLike
 from .._base.hashing import short_hash
 from .._base.migrations import ADDED, RELEASED_SCALES, first_defaults
+from ..runs.catalogue import RETIRED
 from ..runs.settings import schema_of
 from ._scores import Ceiling, divisors
 from .cells import Cell, Recipe, as_text, from_text
@@ -78,8 +79,10 @@ def _matched(cells: Sequence[Cell], rows: Sequence[Row]) -> Iterator[tuple[Row |
     candidates = defaultdict(list)
     for row in rows:
         changes = row["changes"]
-        with suppress(UserError):  # its method or its learner is not registered
-            changes = _cell_of(row).changes
+        revision = from_text(row["resolved"]).get("revision.method")
+        if (row["method"], revision) not in RETIRED:  # which had settings that are gone
+            with suppress(UserError):  # its method or its learner is not registered
+                changes = _cell_of(row).changes
         candidates[key_of(row | {"changes": changes}, IDENTITY)].append(row)
     for cell in cells:
         found = candidates[key_of(cell.key, IDENTITY)]
