@@ -229,8 +229,9 @@ class ClearLens(EndToEnd):
         pasted = round(self.config.pasted_share * batch)
 
         def sample() -> Labelled:
-            picks, others = torch.randint(len(pixels), (2, batch))
-            backgrounds = random_backgrounds(pixels[others], cut_outs[others, 3:])[:pasted]
+            picks = torch.randint(len(pixels), (batch,))
+            others = torch.randint(len(pixels), (pasted,))
+            backgrounds = random_backgrounds(pixels[others], cut_outs[others, 3:])
             parts = (pixels[picks], cut_outs[picks], backgrounds)
             return Labelled(*(part.to(device) for part in parts))
 

@@ -31,7 +31,7 @@ def labels(pixels: Tensor, agent: Tensor, background: Tensor, mask: Tensor) -> T
     deviation = (showing * (background - mean)).square().mean((0, 1)).sqrt()
     distracts = sharpen(deviation, 0.02, 0.04)
 
-    coverage = sharpen(mask, 0.15, 0.75)
+    coverage = sharpen(mask, 0.15, 0.95)
     taught = torch.cat([coverage * agent, coverage], 1)
     return torch.lerp(opaque(pixels), taught, distracts)
 
@@ -130,7 +130,13 @@ def random_backgrounds(pixels: Tensor, coverage: Tensor) -> Tensor:
         noise = torch.randn(count, 1, cells, cells) + each() * torch.randn(count, 3, cells, cells)
         noise = F.interpolate(noise, (height, width), mode="bilinear")
         pictures = pictures + strength * each() ** 3 * noise
-    return (pictures * (0.3 + 0.7 * each().sqrt())).clamp(0, 1)
+    pictures = (pictures * (0.3 + 0.7 * each().sqrt())).clamp(0, 1)
+
+    for cells in (3, 6, 12):
+        field = F.interpolate(torch.randn(count, 1, cells, cells), (height, width), mode="bicubic")
+        blots = sharpen(field - 1.5 * each(), 0.3, 0.55) * (each() < 0.5)
+        pictures = torch.lerp(pictures, torch.rand(count, 3, 1, 1), blots)
+    return pictures
 
 
 def paste(cut_outs: Tensor, backgrounds: Tensor) -> Tensor:
@@ -145,7 +151,7 @@ class Labelled(NamedTuple):
 
 def _mismatch(found: Tensor, logits: Tensor, wanted: Tensor) -> Tensor:
     coverage = F.binary_cross_entropy_with_logits(logits, wanted[:, 3:])
-    return coverage + 10 * F.mse_loss(found, wanted)
+    return coverage + 60 * F.mse_loss(found[:, :3], wanted[:, :3])
 
 
 class Lens(_Network, Learner[Labelled]):
@@ -160,7 +166,7 @@ class Lens(_Network, Learner[Labelled]):
         if len(batch.backgrounds):
             colour, coverage = found[: len(batch.backgrounds)].detach().split([3, 1], 1)
             foreground = (colour / coverage.clamp(min=0.05)).clamp(0, 1)
-            coverage = sharpen(coverage, 0.15, 0.6)
+            coverage = sharpen(coverage, 0.1, 0.9)
             own = torch.cat([coverage * foreground, coverage], 1)
             terms["pasted"] = _mismatch(*self(paste(own, batch.backgrounds)), own)
         yield Objective(terms)
