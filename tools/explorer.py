@@ -23,7 +23,8 @@ LIST = FOLDER / "runs.js"  # a script and not JSON, so that the page also works 
 
 def is_standard(run: clear_nb.Run) -> bool:
     origin = run.dataset().origin
-    clips = {"multi-video": 4, "camera": 4, "single-video": 1}.get(origin["distraction"], 0)
+    clips = {"multi-video": 4, "camera": 4, "single-video": 1, "wild": 32}
+    clips = clips.get(origin["distraction"], 0)
     usual_data = not origin["footage"] and len(origin["clips"]) == clips
     usual_settings = run.settings == resolve_settings(run.method, run.preset, origin=origin)
     is_quick = run.preset == "quick"

@@ -7,15 +7,17 @@ import json
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from clear_nb import load_results
-from clear_nb.reports.tables import across_cells
+from clear_nb.evaluation.statistics import interquartile_mean
+from clear_nb.reports.tables import across_cells, read_paper
 
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 HOME = ROOT / "nbs/index.ipynb"
-LEADERS = ["clear-plus", "clear-lens", "clear"]
+LEADERS = ["clear-plus", "clear"]
 BLOCK = re.compile(r"(?<=<!-- figures: make results -->\n).*?(?=<!-- end of figures -->)", re.S)
 
 
@@ -28,15 +30,21 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
-def settings_table(rows: pd.DataFrame) -> str:
-    means = rows.pivot_table("score", ["task", "distraction"], "variant")
-    floors = means["blind"].xs("multi-video", level="distraction")
+def lens_scores() -> pd.DataFrame:
+    """For each setting, the scores of `clear-lens`'s seeds and the paper's mean for CLEAR."""
+    rows = study("8-clear-lens").query("method == 'clear-lens'")
+    table = rows.groupby(["task", "distraction"])["score"].agg(list).to_frame("seeds")
+    paper = read_paper(ROOT / f"results/paper-table-{n}.csv" for n in (1, 7))
+    paper = paper.query("method == 'clear' and measure == 'score'")
+    return table.assign(paper=paper.set_index(["task", "distraction"])["mean"])
+
+
+def settings_table(scores: pd.DataFrame) -> str:
     lines = []
-    for (task, distraction), scores in means.dropna(subset="clear-lens").iterrows():
-        shown = [*scores[LEADERS], floors[task]]
-        entries = ["–" if pd.isna(score) else f"{score:.0f}" for score in shown]
-        lines.append([task, f"`{distraction}`", *entries])
-    return markdown(["Task", "Distraction", *(f"`{name}`" for name in [*LEADERS, "blind"])], lines)
+    for (task, distraction), (seeds, paper) in scores.iterrows():
+        ours = ", ".join(f"{score:.0f}" for score in seeds)
+        lines.append([task, f"`{distraction}`", ours, "–" if pd.isna(paper) else f"{paper:.0f}"])
+    return markdown(["Task", "Distraction", "`clear-lens`, each seed", "The paper's CLEAR"], lines)
 
 
 def ranking(rows: pd.DataFrame, distraction: str) -> str:
@@ -57,14 +65,21 @@ def figures() -> dict[Path, str]:
     found = across_cells(eight[eight["method"].isin(LEADERS)], "score", "clear")
     iqm = {name: measures["IQM"].value for name, measures in found.items()}
 
+    scores = lens_scores()
+    shared = scores.loc[["cheetah-run", "walker-walk", "hopper-hop"]].dropna()
+    ours = interquartile_mean([np.array(seeds) for seeds in shared["seeds"]]).value
+    theirs = interquartile_mean([np.array([mean]) for mean in shared["paper"]]).value
     lead = (
-        f"Over {found['clear']['cells']} settings of the cheetah, the walker and the hopper, the "
-        f"interquartile mean score is {iqm['clear-plus']:.0f} for `clear-plus`, "
-        f"{iqm['clear-lens']:.0f} for `clear-lens` and {iqm['clear']:.0f} for CLEAR."
+        f"Over {len(shared)} settings of the cheetah, the walker and the hopper, the interquartile "
+        f"mean score of `clear-lens` is {ours:.0f}. That of the paper's own means for CLEAR is "
+        f"{theirs:.0f}, on other data, other backgrounds and larger frames."
     )
     points = [
         lead,
-        f"The cheetah under video: {ranking(rows, 'multi-video')}.",
+        "The other offline methods were run on 160 episodes, where `clear-lens` had 444. There the "
+        f"same settings give {iqm['clear-plus']:.0f} for `clear-plus` and {iqm['clear']:.0f} for "
+        "our CLEAR.",
+        f"On those episodes, the cheetah under video: {ranking(rows, 'multi-video')}.",
         f"The clean cheetah, mostly with one seed: {ranking(rows, 'clean')}.",
         f"Online, from finger-spin to cartpole-swingup, DisWM's seeds return {diswm.min():.0f} to "
         f"{diswm.max():.0f}. Those of DreamerV2, which never sees the source task, return "
@@ -73,7 +88,7 @@ def figures() -> dict[Path, str]:
         f"{balancing['dreamerv2-outlines']:.0f}.",
     ]
     bullets = "\n".join(f"- {point}" for point in points)
-    return {README: f"\n{settings_table(rows)}\n\n{bullets}\n\n", HOME: f"\n{lead}\n\n"}
+    return {README: f"\n{settings_table(scores)}\n\n{bullets}\n\n", HOME: f"\n{lead}\n\n"}
 
 
 def rewritten(path: Path, block: str) -> str:

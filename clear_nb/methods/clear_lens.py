@@ -146,7 +146,7 @@ class EndToEnd(Method):
     def patches(self, frames: Tensor) -> Tensor:
         """What the encoder is shown of (N, H, W, 3) frames: (N, patches, 192), from 0 to 255."""
         zoomed = self.rows @ (self.cut(frames)[:, :3] @ (255 * self.columns.T))
-        squares = zoomed.round_().clamp_(0, 255).unflatten(3, (-1, 8)).unflatten(2, (-1, 8))
+        squares: Tensor = zoomed.round_().clamp_(0, 255).unflatten(3, (-1, 8)).unflatten(2, (-1, 8))
         return squares.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
 
     def _chunk(self, device: torch.device) -> int:

@@ -168,5 +168,6 @@ class Lens(_Network, Learner[Labelled]):
             foreground = (colour / coverage.clamp(min=0.05)).clamp(0, 1)
             coverage = sharpen(coverage, 0.1, 0.9)
             own = torch.cat([coverage * foreground, coverage], 1)
-            terms["pasted"] = _mismatch(*self(paste(own, batch.backgrounds)), own)
+            again, logits = self(paste(own, batch.backgrounds))
+            terms["pasted"] = _mismatch(again, logits, own)
         yield Objective(terms)
