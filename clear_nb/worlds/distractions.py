@@ -81,7 +81,8 @@ def _over(shot: Shot, video: Array) -> Array:
 
 def _thumbnail(video: Array) -> Array:
     small = Image.fromarray(video).resize((4, 4), Image.Resampling.BOX)
-    return np.asarray(np.ravel(small) / np.float32(255))
+    shades: Array = np.asarray(small).ravel() / np.float32(255)
+    return shades
 
 
 class _VideoRenderer(Renderer):
