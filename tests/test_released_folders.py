@@ -162,7 +162,7 @@ def test_a_run_of_the_first_clear_lens_is_scored_and_exported_but_not_trained(un
     data = clear_nb.load_dataset(home / "video")
     run = clear_nb.load_run(shutil.copytree(home / "runs/clear-lens", tmp_path / "run"), "cpu")
     assert {"return_mean", "mask_on_agent"} <= clear_nb.evaluate(run, data=data.path).keys()
-    clear_nb.export_run(run, tmp_path / "export")
+    clear_nb.export_run(run, tmp_path / "export", data=data.path)
     for options in ({"out": run.path}, {"out": tmp_path / "new", "start_from": run}):
         with pytest.raises(clear_nb.UserError, match="revision 1 of its method"):
             clear_nb.train(data, "clear-lens", preset="tiny", seed=run.seed, **options)

@@ -28,7 +28,6 @@ from ..agents.online.td_mpc2 import TdMpc
 from ..agents.online.td_mpc2_state import StateTdMpc
 from ..agents.online.true_state import StateDreamer
 from ..data.transitions import TransitionConfig
-from ..methods._first_lens import FirstLens, FirstTrueMask
 from ..methods.acro import Acro
 from ..methods.base import Method
 from ..methods.bc import Cloning
@@ -39,6 +38,7 @@ from ..methods.controls import Blind, TrueState
 from ..methods.denoised_mdp import DenoisedMdp
 from ..methods.dinov2 import Dino
 from ..methods.drqv2 import DrQ
+from ..methods.first_lens import FirstLens, FirstTrueMask
 from ..methods.infogating import InfoGating
 from ..methods.infopower import InfoPower
 from ..methods.invdyn import InvDyn
