@@ -33,9 +33,9 @@ class Runs(NamedTuple):
     clips: int = 4
 
     def among(self, rows: pd.DataFrame) -> pd.DataFrame:
-        rows = rows[
-            [from_text(text).get("clips", 4) == self.clips for text in rows["data_options"]]
-        ]
+        options = {} if self.clips == 4 else {"clips": self.clips}
+        every = map(from_text, rows["data_options"])  # a study may name its amount of data
+        rows = rows[[{k: v for k, v in row.items() if k != "episodes"} == options for row in every]]
         wanted = {"variant": self.variant, "task": self.task}
         wanted["distraction"] = "any" if self.variant == "state" else self.distraction
         return rows[rows[list(wanted)].eq(pd.Series(wanted)).all(axis=1)]
