@@ -15,6 +15,7 @@ from typing import Any
 
 # %% ../../nbs/plumbing/base/migrations.ipynb #d638f6e8
 ADDED: dict[str, Any] = {
+    "model.chunk": 1,
     "model.frame_teacher": None,
     "model.outlines": False,
     "model.steady_statistics": False,

@@ -32,6 +32,8 @@ class Policy:
     def reset(self) -> None:
         self._memory: Any = None
         self._action = next(self.actor.parameters()).new_zeros(1, self.method.spec.action_size)
+        chunks = self.method.action_chunks
+        self._plan = self._action.new_zeros(1, chunks.plan_size if chunks else 0)
 
     def act(self, frame: Array | Mapping[str, Any]) -> Array:
         """The action, in the data's units, for a uint8 frame or a dictionary of sensors' readings.
@@ -74,10 +76,14 @@ class Policy:
             self._check(reading)
         seen = self._batch([reading.frame for reading in readings])
         last_action = self._action.expand(len(seen), -1)
-        if self.method.proprio_inputs():
-            features, memory = self.method.step(self._memory, last_action, seen)
-            proprio = self._batch([reading.proprio for reading in readings])
-            action = self.actor(torch.cat([features, proprio], 1))
+        plan = self._plan
+        if self.method.proprio_inputs() or self.method.action_chunks:
+            inputs, memory = self.method.step(self._memory, last_action, seen)
+            if self.method.proprio_inputs():
+                inputs = torch.cat([inputs, self._batch([each.proprio for each in readings])], 1)
+            action = self.actor(inputs)
+            if self.method.action_chunks:
+                action, plan = self.method.action_chunks.follow(plan, action, inputs)
         else:
             action, memory = self.decide(self._memory, last_action, seen)
         chosen = action.cpu().numpy()
@@ -85,4 +91,5 @@ class Policy:
             raise UserError("The policy's action is not finite. Check its readings and its curves.")
         self._action = action
         self._memory = memory
+        self._plan = plan
         return self.method.spec.from_unit(chosen)

@@ -118,8 +118,14 @@ class Windows:
         )
 
     def __call__(self) -> Batch:
+        return self.at(self.pick())
+
+    def pick(self) -> Tensor:
+        """The dataset's rows for a batch of windows: (B, T+1)."""
         picks = torch.randint(len(self._firsts), (self.batch, 1), device=self._firsts.device)
-        rows = self._firsts[picks] + self._offsets
+        return self._firsts[picks] + self._offsets
+
+    def at(self, rows: Tensor) -> Batch:
         where: Any = rows if self._resident else rows.numpy()
         frames, *others = self._columns
         parts = [torch.as_tensor(x) for x in (frames[where], *(c[where[:, :-1]] for c in others))]

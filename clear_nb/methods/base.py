@@ -17,6 +17,7 @@ from torch import Tensor, nn
 
 from ..data.store import Dataset
 from ..data.windows import Spec, Windows
+from .chunks import Chunks
 from ..nets.images import Family, random_convolution
 from ..nets.learner import Learner
 from ..nets.learner import Objective as Objective
@@ -82,6 +83,7 @@ class Method(Learner[Any]):
         super().__init__()
         self.spec = spec
         self.config = config
+        self.action_chunks: Chunks | None = None  # if its actor plans several steps at once
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
@@ -134,6 +136,10 @@ class Method(Learner[Any]):
     def proprio_inputs(self) -> int:
         """How many numbers of proprioception the actor is given after the features."""
         return 0 if self.acts or self.observes == "states" else self.spec.proprio_size
+
+    def actor_spec(self) -> Spec:
+        """The spec, with the actor's outputs for its actions."""
+        return self.action_chunks.code_spec if self.action_chunks else self.spec
 
     def extra_views(self) -> int:
         """How many times the policy stage should `encode_augmented` the data."""

@@ -12,33 +12,15 @@ from typing import Any, NamedTuple
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
-from torch import Tensor, nn
+from torch import Tensor
 
-from ..data.scales import centre_and_scale, without_strays
 from ..data.store import Dataset
 from ..data.transitions import TransitionConfig
 from ..data.windows import Spec
+from .chunks import Chunks, Standardise, chunk_defaults, prepare_actor
 from .stacks import QUICK_STACKS, FrameStack, StackConfig, Stacks
 from ..nets.critics import build_actor
 from ..nets.learner import Objective
-
-# %% ../../nbs/baselines/08_bc.ipynb #10ab6981
-class _Standardise(nn.Module):
-    centre: Tensor
-    scale: Tensor
-
-    def __init__(self, size: int) -> None:
-        super().__init__()
-        self.register_buffer("centre", torch.zeros(size))
-        self.register_buffer("scale", torch.ones(size))
-
-    def calibrate(self, proprio: Tensor) -> None:
-        """Measure (N, P) readings, which are the last P inputs."""
-        size = proprio.shape[1]
-        self.centre[-size:], self.scale[-size:] = centre_and_scale(proprio.cpu(), readings=size)
-
-    def forward(self, inputs: Tensor) -> Tensor:
-        return (inputs - self.centre) / self.scale
 
 # %% ../../nbs/baselines/08_bc.ipynb #1c0cf630
 @dataclass(frozen=True)
@@ -46,6 +28,7 @@ class CloningConfig(StackConfig):
     """Adds the actor."""
 
     actor_width: PositiveInt = 256
+    chunk: PositiveInt = 1  # actions planned at once
     return_temperature: PositiveFloat | None = TransitionConfig.return_temperature
 
 
@@ -66,9 +49,10 @@ class Cloning(FrameStack):
     def __init__(self, spec: Spec, config: CloningConfig) -> None:
         super().__init__(spec, config)
         inputs = self.feature_size + spec.proprio_size
-        self.actor = build_actor(inputs, spec.action_size, config.actor_width)
+        self.action_chunks = Chunks(spec, config.chunk) if config.chunk > 1 else None
+        self.actor = build_actor(inputs, self.actor_spec().action_size, config.actor_width)
         if spec.proprio_size:
-            self.actor.insert(0, _Standardise(inputs))
+            self.actor.insert(0, Standardise(inputs))
 
     def proprio_inputs(self) -> int:
         return self.spec.proprio_size
@@ -79,17 +63,15 @@ class Cloning(FrameStack):
             "quick": QUICK_STACKS | {"training.updates": 3000, "model.shift": 0},
             "paper": {"training.updates": 100_000, "model.return_temperature": None},
         }
-        return super().defaults(preset, origin) | by_preset.get(preset, {})
+        return super().defaults(preset, origin) | by_preset.get(preset, {}) | chunk_defaults(origin)
 
     def batches(
         self, data: Dataset, batch: int, window: int, device: torch.device
     ) -> Callable[[], Examples]:
         config = TransitionConfig(batch=batch, return_temperature=self.config.return_temperature)
-        stacks = Stacks(data, config, device, spec=self.spec)
-        proprio = torch.zeros(int(data.starts[-1]), 0, device=device)
-        if isinstance(self.actor[0], _Standardise):
-            proprio = torch.tensor(without_strays(data.columns["proprio"]), device=device)
-            self.actor[0].calibrate(proprio[data.some_rows(data.training)])
+        data, spec, proprio = prepare_actor(self.actor, self.action_chunks, data, self.spec)
+        proprio = proprio.to(device)
+        stacks = Stacks(data, config, device, spec=spec)
 
         def sample() -> Examples:
             steps, rows = stacks.with_rows()

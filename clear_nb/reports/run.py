@@ -57,8 +57,15 @@ _MEASURES = {  # what each means, and the column of the data that it needs
     "return_mean": ("the policy's mean return, not normalised", None),
     "return_std": ("its deviation over episodes", None),
     "return_sem": ("the standard error of that mean", None),
+    "success_rate": ("the share of episodes in which the environment reported a success", None),
+    "success_low": ("the low end of its 95% interval", None),
+    "success_high": ("the high end", None),
     "action_error": ("its squared error on held-out actions, scaled to ±1; 0 is best", None),
     "repeat_error": ("the same for repeating the last action", None),
+    "hold_error": ("the same for holding the joints still", None),
+    "chunk_action_error": ("the policy's error over all the actions that it plans at once", None),
+    "chunk_repeat_error": ("the same for repeating the last action", None),
+    "chunk_hold_error": ("the same for holding the joints still", None),
     "state_r2": ("how well a linear probe reads the true state; 1 is best", "states"),
     "state_mse": ("that probe's squared error", "states"),
     "distractor_r2": ("how well one reads the distractor; 0 is best", "distractors"),
@@ -90,8 +97,9 @@ def _why_not(name: str, run: Run, data: Dataset) -> str:
 def left_out(run: Run, data: Dataset, metrics: Mapping[str, float]) -> dict[str, list[str]]:
     """For each reason, the measures that it rules out."""
     reasons: dict[str, list[str]] = {}
-    extras = ("return_sem", "action_error", "repeat_error")  # their absence needs no excuse
-    for name in (name for name in _MEASURES if name not in (*metrics, *extras)):
+    for name in _MEASURES:
+        if name in metrics or name.startswith("success") or name.endswith(("_sem", "_error")):
+            continue  # the absence of those needs no excuse
         reasons.setdefault(_why_not(name, run, data), []).append(name)
     return reasons
 

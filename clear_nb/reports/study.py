@@ -40,7 +40,9 @@ _NOTES = {
     "score": _SCORE,
     "unseen_score": _SCORE,
     "action_error": f"Squared, with each action scaled to ±1; lower is better. {_HELD_OUT}",
-    "success_rate": "The share of the last test's episodes that succeed at any step.",
+    "success_rate": "The share of the last test's episodes that succeed at any step. A single seed "
+    "has its 95 per cent interval over episodes.",
+    "chunk_action_error": "Over all the actions that a policy plans at once.",
     "repeat_error": "What a policy must beat, on the same steps.",
     "state_mse": f"A linear probe; lower is better. {_HELD_OUT}",
     "state_r2": f"A linear probe; higher is better. {_HELD_OUT}",

@@ -38,6 +38,10 @@ MEASURES = {
     "success_rate": ("Success rate", 2),
     "action_error": ("Held-out action error", 3),
     "repeat_error": ("Held-out error of repeating the last action", 3),
+    "hold_error": ("Held-out error of holding the joints still", 3),
+    "chunk_action_error": ("Held-out action error over a chunk", 3),
+    "chunk_repeat_error": ("Error of repeating the last action, over a chunk", 3),
+    "chunk_hold_error": ("Error of holding the joints still, over a chunk", 3),
     "state_mse": ("State regression, mean squared error", 2),
     "state_r2": ("State regression, R²", 2),
     "distractor_r2": ("Distractor regression, R²", 2),
@@ -103,6 +107,10 @@ def _entry(runs: pd.DataFrame, measure: str, places: int) -> str:
     states = set(runs["status"])
     if values.empty:
         return "–" if "current" in states else "stale" if "stale" in states else "not run"
+    if measure == "success_rate" and len(runs) == 1 and runs["success_low"].notna().all():
+        return "{success_rate:.2f}, {success_low:.2f} to {success_high:.2f} (1)".format_map(
+            runs.iloc[0]
+        )
     seeds = f"{len(values)} of {len(runs)}" if len(values) < len(runs) else len(runs)
     return f"{_plus_minus(values.mean(), values.sem(), places)} ({seeds})"
 

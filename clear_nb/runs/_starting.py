@@ -20,6 +20,7 @@ from ..data.store import Dataset
 from ..data.windows import Spec
 from ..data.world_file import WORLD_FILE
 from ..methods.base import POLICY, Method, Stage
+from ..methods.chunks import traits
 from .catalogue import method_class
 from .limits import require_memory, rewardless_changes
 from .provenance import write_provenance
@@ -49,7 +50,7 @@ def new_request(
     """With an `earlier` run to start from, its settings take the place of the defaults."""
     require_seed(seed)
     kind = method_class(method)
-    values = resolve_settings(method, preset, changes, data.origin).values
+    values = resolve_settings(method, preset, changes, data.origin | traits(data)).values
     request: Request = {"method": method, "preset": preset, "seed": int(seed)}
     request |= {"dataset": data.digest, "origin": data.origin, "settings": nested(values)}
     request["spec"] = asdict(earlier.spec if earlier else Spec.of(data))

@@ -130,7 +130,8 @@ class _Encoder(_Program):
 # %% ../../nbs/plumbing/runs/exporting.ipynb #e300ad55
 class _Acting(_Program):
     def __init__(self, method: Method, actor: nn.Module) -> None:
-        super().__init__(method, spare=method.spec.action_size)
+        chunks = method.action_chunks
+        super().__init__(method, method.spec.action_size + (chunks.plan_size if chunks else 0))
         self.actor = actor
 
     def felt(self, count: int) -> dict[str, Tensor]:
@@ -140,11 +141,16 @@ class _Acting(_Program):
     def act(
         self, frame: Tensor, proprio: Sequence[Tensor], memory: Tensor
     ) -> tuple[Tensor, Tensor]:
-        size = self.step.size
-        features, stepped = self.step(frame, memory[:, size:], memory[:, :size])
-        unit = self.actor(torch.cat([features, *proprio], 1))
-        action = self.centre + self.radius * unit
-        return _guarded([frame, *proprio], action, memory, torch.cat([stepped, unit], 1))
+        method = self.step.method
+        stepped, spare = memory[:, : self.step.size], memory[:, self.step.size :]
+        last, plan = spare[:, : method.spec.action_size], spare[:, method.spec.action_size :]
+        features, stepped = self.step(frame, last, stepped)
+        inputs = torch.cat([features, *proprio], 1)
+        parts = [self.actor(inputs)]
+        if method.action_chunks:
+            parts = list(method.action_chunks.follow(plan, parts[0], inputs))
+        action = self.centre + self.radius * parts[0]
+        return _guarded([frame, *proprio], action, memory, torch.cat([stepped, *parts], 1))
 
 
 class _Policy(_Acting):

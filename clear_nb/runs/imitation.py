@@ -11,24 +11,40 @@ import torch
 
 from .._base.arrays import Array
 from ..data.store import Dataset
+from ..methods.chunks import holding, rows_ahead
 from .run import Run
 from .train import actor_inputs, cached_features
 
 # %% ../../nbs/plumbing/runs/imitation.ipynb #159c96d2
 @torch.no_grad()
+def _plans(run: Run, data: Dataset, rows: Array) -> Array:
+    """(N, H, A) in [-1, 1]: what the policy plans at these rows, given the recorded past."""
+    inputs = actor_inputs(run, data, rows, cached_features(run, data)[rows]).to(run.device)
+    outputs = run.policy().actor(inputs)
+    chunks = run.model.action_chunks
+    return np.asarray((chunks(outputs, inputs) if chunks else outputs[:, None]).cpu())
+
+
 def predicted_actions(run: Run, data: Dataset, episode: int) -> Array:
-    """(T, A) in the data's units: the policy's choice after each frame, given the recorded past."""
-    rows = data.rows([episode])[:-1]
-    inputs = actor_inputs(run, data, rows, cached_features(run, data)[rows])
-    return run.spec.from_unit(run.policy().actor(inputs.to(run.device)).cpu().numpy())
+    """(T, A) in the data's units: the first action that the policy plans after each frame."""
+    return run.spec.from_unit(_plans(run, data, data.rows([episode])[:-1])[:, 0])
 
 
 def action_scores(run: Run, data: Dataset) -> dict[str, float]:
-    """Mean squared errors, with each action scaled to [-1, 1]. First steps are left out of both."""
-    errors: dict[str, list[Array]] = {"action_error": [], "repeat_error": []}
-    for episode in data.held_out:
-        true = run.spec.to_unit(run.spec.clip(data[episode].actions))
-        guess = run.spec.to_unit(predicted_actions(run, data, episode))
-        errors["action_error"].extend(guess[1:] - true[1:])
-        errors["repeat_error"].extend(true[:-1] - true[1:])
-    return {name: float(np.square(steps).mean()) for name, steps in errors.items() if steps}
+    """Mean squared errors, with each action scaled to [-1, 1]. First steps are left out of all."""
+    rows = np.array([row for index in data.held_out for row in data.rows([index])[1:-1]])
+    if not len(rows):
+        return {}
+    actions = run.spec.to_unit(run.spec.clip(data.columns["actions"]))
+    guesses = {"action": _plans(run, data, rows), "repeat": actions[rows - 1, None]}
+    lines = holding(data, run.spec)
+    if lines.any():  # the other actions, such as a gripper's, are repeated
+        held = data.columns["proprio"][rows] @ lines[:, :-1].T + lines[:, -1]
+        guesses["hold"] = np.where(lines.any(1), held[:, None], guesses["repeat"])
+
+    true = actions[rows_ahead(data, rows, guesses["action"].shape[1])]
+    errors = {name: np.square(guess - true).mean((0, 2)) for name, guess in guesses.items()}
+    scores = {f"{name}_error": float(steps[0]) for name, steps in errors.items()}
+    if run.model.action_chunks:
+        scores |= {f"chunk_{name}_error": float(steps.mean()) for name, steps in errors.items()}
+    return scores

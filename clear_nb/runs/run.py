@@ -169,8 +169,9 @@ class Run:
         """An untrained offline learner for this run's features."""
         config = self.settings.policy
         inputs = self.model.feature_size + self.model.proprio_inputs()
-        learner = LEARNERS[config.algorithm](inputs, self.spec.action_size, config)
-        learner.spec = self.spec
+        spec = self.model.actor_spec()
+        learner = LEARNERS[config.algorithm](inputs, spec.action_size, config)
+        learner.spec = spec
         return learner
 
     @cached_property

@@ -140,7 +140,10 @@ def _policy_job(run: Run, data: Dataset) -> _Job:
             file.write(agent.standardise(inputs).numpy().tobytes())
         file.flush()
         table = np.memmap(file, np.float32).reshape(-1, len(agent.centre))
-    batches = agent.batches(data, torch.from_numpy(table).to(run.device))
+    chunks = run.model.action_chunks
+    batches = agent.batches(
+        chunks.recode(data) if chunks else data, torch.from_numpy(table).to(run.device)
+    )
     agent = agent.to(run.device)
     return _Job(agent, batches, run.policy_of(run.model, agent))
 

@@ -43,6 +43,7 @@ from .catalogue import AGENTS
 from .limits import out_of_memory_is_explained, require_memory
 from .provenance import current_commit, hardware_name
 from .resuming import Request, chosen_keys, require_revisions, resumed_request
+from .scoring import success_scores
 from .sections import Settings, nested
 from .settings import resolve_transfer_settings, settings_of
 from ..training.loop import choose_device, fit, own_generator
@@ -117,8 +118,8 @@ def load_transfer(path: PathLike, device: str = "auto") -> Transfer:
 # %% ../../nbs/plumbing/runs/transfer.ipynb #da03eda0
 def _final_test(
     run: Transfer, env: OnlineEnv, actor: Callable[[int], Callable[[Array], Array]]
-) -> tuple[Array, float | None]:
-    """The returns of a new `actor` for each test's seed, and its share of successes, if any."""
+) -> tuple[Array, dict[str, float]]:
+    """The returns of a new `actor` for each test's seed, and its `success_scores`."""
     look = env.test_colours(env.config.colours(env.config.episodes))
     returns = []
     successes: list[Any] = []
@@ -128,7 +129,7 @@ def _final_test(
         episode = env.play(actor(seed), look, seed, run.agent.observes)
         returns.append(np.sum(np.asarray(episode.rewards)))
         successes.append(getattr(env.simulator, "succeeded", None))
-    return np.array(returns), None if None in successes else float(np.mean(successes))
+    return np.array(returns), success_scores(successes)
 
 
 def _conclude(run: Transfer, env: OnlineEnv) -> None:
@@ -146,9 +147,9 @@ def _conclude(run: Transfer, env: OnlineEnv) -> None:
         "return_std": float(returns.std()),
         "random_return": float(random.mean()),
         "still_return": float(still.mean()),
-        "success_rate": success,
-        "random_success_rate": random_success,
-        "still_success_rate": still_success,
+        **success,
+        "random_success_rate": random_success.get("success_rate"),
+        "still_success_rate": still_success.get("success_rate"),
         "return_before_switch": before,
         "return_after_switch": after,
         "seconds": run._saved["seconds"] + (load_tree(video)["seconds"] if video.exists() else 0),

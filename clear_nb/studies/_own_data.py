@@ -12,6 +12,7 @@ from typing import Any
 from .._base.errors import UserError
 from ..data.loading import load_dataset
 from ..data.world_file import WORLD_FILE
+from ..methods.chunks import traits
 from .cells import Recipe, as_text
 from ..worlds.user_envs import env_digest
 
@@ -29,6 +30,6 @@ def own_recipe(path: Path, preset: str, env: tuple[str, str] | None) -> Recipe:
         options["rewards"] = False
     typed, whole = env or (None, None)
     options |= {"env": typed} if typed else {}
-    places: dict[str, Any] = {"path": data.path, "env": whole}
+    places: dict[str, Any] = {"path": data.path, "env": whole, "traits": traits(data)}
     places["env_code"] = f"h{env_digest(whole)}" if whole else None
     return Recipe(path.resolve().name, "own", preset, as_text(options), **places)

@@ -69,6 +69,7 @@ class Recipe:
     env: str | None = field(default=None, compare=False)  # with the whole path of its file
     env_code: str | None = None  # a hash of what `env` is
     scale: str = ""  # that a study's folder keeps, in place of the preset's
+    traits: Mapping[str, bool] = field(default_factory=dict, compare=False)  # of the user's own
 
     @cached_property
     def is_own(self) -> bool:
@@ -188,7 +189,7 @@ class Cell:
         revisions: dict[str, Any] = self.revisions | self.subject.revisions
         revisions |= {"env": self.data.env_code} if self.data.env_code else {}
         values = self.settings.values | flat({"data": self.subject.resolved, "revision": revisions})
-        return from_text(as_text(values))
+        return from_text(as_text(values | flat({"traits": dict(self.data.traits)})))
 
     @cached_property
     def hashed(self) -> dict[str, Any]:
@@ -254,4 +255,6 @@ class Cell:
 def resolve(method: str, changes: str, data: Recipe) -> Settings:
     if data.source:
         return resolve_transfer_settings(method, data.preset, from_text(changes))
-    return resolve_settings(method, data.preset, from_text(changes), data.resolved)
+    return resolve_settings(
+        method, data.preset, from_text(changes), {**data.resolved, **data.traits}
+    )

@@ -22,6 +22,7 @@ from .._base.files import PathLike
 from .._base.hashing import short_hash
 from .._base.migrations import ADDED, RELEASED_SCALES, first_defaults
 from ..runs.catalogue import RETIRED
+from ..runs.sections import flat, nested
 from ..runs.settings import schema_of
 from ._scores import Ceiling, divisors
 from .cells import Cell, Recipe, as_text, from_text
@@ -39,7 +40,10 @@ from clear_nb.studies.rows import (
 
 # %% ../../nbs/plumbing/studies/results.ipynb #9566423d
 def _cell_of(row: Row) -> Cell:
-    data = Recipe(row["task"], row["distraction"], row["preset"], row["data_options"])
+    traits = nested(from_text(row["resolved"])).get("traits", {})
+    data = Recipe(
+        row["task"], row["distraction"], row["preset"], row["data_options"], traits=traits
+    )
     cell = Cell(data, row["method"], "", row["seed"], row["variant"])
     changes = from_text(row["changes"])
     keys = schema_of(cell.entry, changes).keys()
@@ -68,7 +72,7 @@ def _how_it_differs(row: Row, cell: Cell) -> str:
     now = cell.resolved
     first_revisions = {key: 1 for key in now if key.startswith("revision.")}
     unrecorded = cell.schema.field_defaults() | ADDED | first_revisions | {"revision.env": None}
-    then = unrecorded | recorded
+    then = unrecorded | flat({"traits": dict(cell.data.traits)}) | recorded
     keys = now.keys() | {key for key in recorded if key.startswith("data.")}
     changed = [key for key in sorted(keys) if then.get(key) != now.get(key)]
     return "; ".join(f"{key} was {then.get(key)} and is {now.get(key)}" for key in changed)

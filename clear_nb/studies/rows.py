@@ -34,7 +34,9 @@ COLUMNS = (
 )
 OPTIONAL = (  # not in every file
     *("return_sem", "random_return", "parameters", "episode_seconds"),
-    *("action_error", "repeat_error"),
+    *("action_error", "repeat_error", "hold_error"),
+    *("chunk_action_error", "chunk_repeat_error", "chunk_hold_error"),
+    *("success_low", "success_high"),
     *("still_return", "success_rate", "random_success_rate", "still_success_rate"),
     *("return_before_switch", "return_after_switch"),
 )

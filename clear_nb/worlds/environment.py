@@ -57,6 +57,8 @@ class DistractedEnv:
         terminated = bool(getattr(self._simulator, "terminated", False))  # never in dm_control
         self._steps += 1
         observation, info = self._observe(state)
+        if (succeeded := getattr(self._simulator, "succeeded", None)) is not None:
+            info["success"] = succeeded
         out_of_time = (over and not terminated) or self._steps >= self._limit
         return observation, reward, terminated, out_of_time, info
 

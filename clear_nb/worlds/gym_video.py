@@ -19,7 +19,7 @@ from .._base.arrays import Array
 from .._base.errors import UserError, require_choice
 from .._base.files import PathLike
 from ._gym_camera import CopyCamera, ModelCopy, View
-from .distractions import Renderer, _VideoRenderer, make_world
+from .distractions import Renderer, make_world
 from .gym_tasks import episode_seed_of
 
 # %% ../../nbs/plumbing/worlds/gym_video.ipynb #dfb31932
@@ -35,7 +35,8 @@ class VideoDistraction(gymnasium.Wrapper[Array, Any, Any, Any], RecordConstructo
     """Observe a Gymnasium MuJoCo environment in front of video. `info` has its state and masks.
 
     `camera` names one of the model's cameras, by default the first. Or it gives a fixed view, as
-    a dictionary with any of `lookat`, `distance`, `azimuth` and `elevation`.
+    a dictionary with any of `lookat`, `distance`, `azimuth` and `elevation`. `distraction` is
+    `multi-video`, `wild`, or `clean` for the same view with the model's own sky.
     """
 
     def __init__(
@@ -45,9 +46,13 @@ class VideoDistraction(gymnasium.Wrapper[Array, Any, Any, Any], RecordConstructo
         videos: PathLike | None = None,
         clips: int | None = None,
         camera: View = None,
+        distraction: str = "multi-video",
     ) -> None:
+        require_choice("distraction", distraction, ("clean", "multi-video", "wild"))
         videos = None if videos is None else os.fspath(videos)
-        RecordConstructorArgs.__init__(self, size=size, videos=videos, clips=clips, camera=camera)
+        RecordConstructorArgs.__init__(
+            self, size=size, videos=videos, clips=clips, camera=camera, distraction=distraction
+        )
         gymnasium.Wrapper.__init__(self, env)
         original: Any = env.unwrapped
         self._original = original
@@ -55,13 +60,14 @@ class VideoDistraction(gymnasium.Wrapper[Array, Any, Any, Any], RecordConstructo
             raise UserError(f"{self._original} is not a MuJoCo environment: it has no data.qpos.")
         _check_view(self._original.model, camera)
         self._camera = camera
-        self._world = make_world("", "multi-video", size, videos, clips)
+        self._world = make_world("", distraction, size, videos, clips)
         self.observation_space = Box(0, 255, (size, size, 3), np.uint8)
 
     @cached_property
     def _renderer(self) -> Renderer:
-        camera = CopyCamera(ModelCopy(self._original), self._world.size, self._camera)
-        return _VideoRenderer(camera, self._world.clips)
+        world = self._world
+        camera = CopyCamera(ModelCopy(self._original), world.size, self._camera, not world.clips)
+        return world.open_renderer(camera)
 
     def _observe(self, state: Any, info: dict[str, Any]) -> tuple[Array, dict[str, Any]]:
         truth = dict(vars(self._renderer.draw(self._renderer.camera.simulator.pose)))
