@@ -17,7 +17,7 @@ from torch import Tensor
 from ..data.store import Dataset
 from ..data.transitions import TransitionConfig
 from ..data.windows import Spec
-from .chunks import Chunks, Standardise, chunk_defaults, prepare_actor
+from .chunks import ARM_DEFAULTS, Chunks, Standardise, prepare_actor
 from .stacks import QUICK_STACKS, FrameStack, StackConfig, Stacks
 from ..nets.critics import build_actor
 from ..nets.learner import Objective
@@ -63,7 +63,13 @@ class Cloning(FrameStack):
             "quick": QUICK_STACKS | {"training.updates": 3000, "model.shift": 0},
             "paper": {"training.updates": 100_000, "model.return_temperature": None},
         }
-        return super().defaults(preset, origin) | by_preset.get(preset, {}) | chunk_defaults(origin)
+        for_an_arm = ARM_DEFAULTS if origin.get("smooth_actions") else {}
+        return super().defaults(preset, origin) | by_preset.get(preset, {}) | for_an_arm
+
+    def embed(self, pixels: Tensor) -> Tensor:
+        if self.action_chunks:  # the older frames would give the last action away
+            pixels = torch.cat([pixels[..., -3:]] * 3, -1)
+        return super().embed(pixels)
 
     def batches(
         self, data: Dataset, batch: int, window: int, device: torch.device

@@ -24,7 +24,7 @@ from ..data.store import Dataset
 from ..data.transitions import TransitionConfig, sampling_weights, training_rewards
 from ..data.windows import Spec
 from .base import Layers, Method, ModelConfig, Stage
-from .chunks import Chunks, Standardise, chunk_defaults, prepare_actor
+from .chunks import ARM_DEFAULTS, Chunks, Standardise, prepare_actor
 from .clear import Clear, ClearConfig
 from .control import find_region, stretching
 from .lens import Labelled, Lens, labelled_frames, opaque, random_backgrounds
@@ -38,7 +38,7 @@ class EndToEndConfig(ModelConfig):
     """The encoder, and what it learns from."""
 
     embedding_size: PositiveInt = 128
-    history: Annotated[int, Field(ge=2)] = 4  # frames
+    history: PositiveInt = 4  # frames
     zoom: bool = True  # in on the controlled region
     return_temperature: PositiveFloat | None = TransitionConfig.return_temperature
     start_weight: PositiveFloat = 4.0  # of an episode's first eighth
@@ -165,7 +165,8 @@ class EndToEnd(Method):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        return _ENCODER_DEFAULTS[preset] | chunk_defaults(origin)
+        for_an_arm = ARM_DEFAULTS | {"model.history": 1} if origin.get("smooth_actions") else {}
+        return _ENCODER_DEFAULTS[preset] | for_an_arm
 
     def cut(self, frames: Tensor) -> Tensor:
         """(N, H, W, 3) uint8 -> (N, 4, H, W) cut-outs."""
@@ -219,7 +220,7 @@ class EndToEnd(Method):
         actions = torch.cat([memory[1], actions], 1)
         between = [actions[:, 1 + k : 1 + k + frames.shape[1]] for k in range(self.past_actions)]
         features = torch.cat([self.encoder(patches), *between], -1)
-        return features, (patches[:, -kept:], actions[:, -kept:])
+        return features, (patches[:, frames.shape[1] :], actions[:, frames.shape[1] :])
 
     def step(self, memory: Any, action: Tensor, frame: Tensor) -> tuple[Tensor, Any]:
         features, memory = self._advance(memory, action[:, None], frame[:, None])

@@ -36,7 +36,8 @@ def action_scores(run: Run, data: Dataset) -> dict[str, float]:
     if not len(rows):
         return {}
     actions = run.spec.to_unit(run.spec.clip(data.columns["actions"]))
-    guesses = {"action": _plans(run, data, rows), "repeat": actions[rows - 1, None]}
+    plans = run.spec.to_unit(run.spec.from_unit(_plans(run, data, rows)))  # constants stay so
+    guesses = {"action": plans, "repeat": actions[rows - 1, None]}
     lines = holding(data, run.spec)
     if lines.any():  # the other actions, such as a gripper's, are repeated
         held = data.columns["proprio"][rows] @ lines[:, :-1].T + lines[:, -1]

@@ -22,12 +22,29 @@ def turned(points: np.ndarray, angle: float) -> np.ndarray:
 
 
 # Ten places to push: where the pusher's centre is when it touches, and the direction inwards.
-TOUCHES = np.array([[-45, 0], [0, 0], [45, 0], [-60, 15], [60, 15], [-48, 30], [48, 30], [0, 120], [-15, 105], [15, 105]])
-INWARDS = np.array([[0, 1], [0, 1], [0, 1], [1, 0], [-1, 0], [0, -1], [0, -1], [0, -1], [1, 0], [-1, 0]])
+TOUCHES = np.array(
+    [
+        [-45, 0],
+        [0, 0],
+        [45, 0],
+        [-60, 15],
+        [60, 15],
+        [-48, 30],
+        [48, 30],
+        [0, 120],
+        [-15, 105],
+        [15, 105],
+    ]
+)
+INWARDS = np.array(
+    [[0, 1], [0, 1], [0, 1], [1, 0], [-1, 0], [0, -1], [0, -1], [0, -1], [1, 0], [-1, 0]]
+)
 ARMS = TOUCHES - CENTRE
 TORQUES = ARMS[:, 0] * INWARDS[:, 1] - ARMS[:, 1] * INWARDS[:, 0]
 # How a push of one pixel moves and turns the block. Nothing here has friction or momentum.
-EFFECTS = np.column_stack([INWARDS, LEVER * TORQUES / INERTIA]) / (1 + TORQUES**2 / INERTIA)[:, None]
+EFFECTS = (
+    np.column_stack([INWARDS, LEVER * TORQUES / INERTIA]) / (1 + TORQUES**2 / INERTIA)[:, None]
+)
 CONTACTS = TOUCHES - RADIUS * INWARDS
 STATIONS = shapely.line_locate_point(PATH, shapely.points(CONTACTS - 10 * INWARDS))
 
@@ -68,7 +85,9 @@ class WithState(gymnasium.Wrapper):
 
     def _told(self, info: dict[str, Any]) -> dict[str, Any]:
         *place, angle = info["block_pose"]
-        return info | {"state": np.array([*info["pos_agent"], *place, np.cos(angle), np.sin(angle)])}
+        return info | {
+            "state": np.array([*info["pos_agent"], *place, np.cos(angle), np.sin(angle)])
+        }
 
     def reset(self, **options: Any) -> Any:
         observation, info = self.env.reset(**options)
@@ -81,4 +100,6 @@ class WithState(gymnasium.Wrapper):
 
 def pusht() -> gymnasium.Env:
     size = {"observation_width": 512, "observation_height": 512}  # its own shrinking skips pixels
-    return WithState(gymnasium.make("gym_pusht:gym_pusht/PushT-v0", obs_type="pixels_agent_pos", **size))
+    return WithState(
+        gymnasium.make("gym_pusht:gym_pusht/PushT-v0", obs_type="pixels_agent_pos", **size)
+    )
