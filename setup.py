@@ -11,6 +11,7 @@ settings = parser["DEFAULT"]
 names = ("import", "dinov2", "slurm", "onnx", "minari", "tensorboard")
 extras = {name: settings[f"{name}_requirements"].split() for name in names}
 extras["dev"] = sum(extras.values(), settings["dev_requirements"].split())
+extras["pusht"] = settings["pusht_requirements"].split()  # for one study, and for no test
 
 setup(
     name=settings["lib_name"],

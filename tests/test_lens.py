@@ -10,7 +10,7 @@ from clear_nb._base.seeds import episode_seed, evaluation_seed
 from clear_nb.data.windows import Spec
 from clear_nb.methods.clear_lens import EndToEnd, EndToEndConfig
 from clear_nb.methods.control import find_region
-from clear_nb.methods.lens import labels
+from clear_nb.methods.lens import changes, labels, standing
 from clear_nb.worlds.distractions import World, make_world
 
 CPU = torch.device("cpu")
@@ -105,3 +105,32 @@ def test_labels_keep_a_background_that_the_teacher_holds_still():
     cut_outs = labels(pixels, agent, background, mask=torch.zeros(50, 1, 2, 2))
     assert torch.equal(cut_outs[:, :3, :, 0], pixels[..., 0])
     assert cut_outs[..., 1].abs().max() == 0
+
+
+def test_a_goal_that_stands_still_is_kept_and_the_video_is_not(tmp_path):
+    rng = np.random.default_rng(0)
+    episodes = []
+    for place in (3, 9, 15):
+        frames = rng.integers(256, size=(21, 1, 1, 3), dtype=np.uint8).repeat(24, 1).repeat(24, 2)
+        frames[:, 16:] = 10 * place  # a table
+        frames[:, 6:8, place : place + 2] = (255, 0, 0)
+        episodes.append(clear_nb.Episode(frames, rng.uniform(-1, 1, (20, 1))))
+    data = clear_nb.write_dataset(episodes, tmp_path)
+    rows = data.starts[:-1, None] + np.arange(1, 20)
+    pixels = torch.tensor(data.columns["frames"][rows.ravel()]).movedim(-1, 1) / 255
+    kept = standing(pixels, changes(data, rows).flatten(0, 1).movedim(-1, 1))[:, 0]
+    is_goal = (pixels == torch.tensor([1, 0, 0])[:, None, None]).all(1)
+    assert kept[is_goal].mean() > 0.95 and kept[:, 16:].min() == 1
+    assert kept[:, :16][~is_goal[:, :16]].mean() < 0.01
+
+
+def test_a_shift_moves_the_whole_picture_across_its_patches(tmp_path):
+    frames = np.zeros((9, 16, 24, 3), np.uint8)
+    frames[:, 7, 8] = (1, 2, 3)
+    data = clear_nb.write_dataset([clear_nb.Episode(frames, np.eye(8, 1))] * 2, tmp_path)
+    model = EndToEnd(Spec.of(data), EndToEndConfig(zoom=False, shift=1, history=1))
+    torch.manual_seed(0)
+    drawn = model.batches(data, 100, 2, CPU)().patches[:, 0]
+    steps = [(down, right) for down in (-1, 0, 1) for right in (-1, 0, 1)]
+    moved = model.patches(torch.tensor(np.stack([np.roll(frames[0], s, (0, 1)) for s in steps])))
+    assert torch.equal(drawn.unique(dim=0), moved.unique(dim=0))

@@ -9,6 +9,8 @@ import torch
 import clear_nb
 from clear_nb import UserError
 from clear_nb.data.sensors import Sensors, read_state
+from clear_nb.data.windows import Spec
+from clear_nb.methods.chunks import Chunks, holding, traits
 from clear_nb.runs.exporting import _programs
 from clear_nb.runs.imitation import predicted_actions
 
@@ -174,3 +176,109 @@ def test_minari_opens_the_export_and_we_import_it_back(robot, cli, tmp_path, mon
         assert np.array_equal(back.columns[name], robot.columns[name])
     assert "exists already" in cli("export-minari", robot.path, "--out", tmp_path / "arm-v0")[0]
     assert "end in a version" in cli("export-minari", robot.path, "--out", tmp_path / "arm")[0]
+
+
+def arm(folder, targets=True):
+    """Two joints lag behind smooth targets in other units. A third action is a gripper's."""
+    rng = np.random.default_rng(0)
+    episodes = []
+    for _ in range(6):
+        path = np.sin(np.arange(80)[:, None] * rng.uniform(0.05, 0.1, 3) + rng.uniform(0, 7, 3))
+        joints = [path[0, :2]]
+        for action in path[:, :2]:
+            joints.append(joints[-1] + 0.5 * (action - joints[-1] if targets else action))
+        frames = rng.integers(256, size=(81, 16, 16, 3), dtype=np.uint8)
+        proprio = 900 - 50 * np.array(joints)[:, ::-1]
+        episodes.append(clear_nb.Episode(frames, path, rewards=np.ones(80), proprio=proprio))
+    return clear_nb.write_dataset(episodes, folder)
+
+
+def test_position_targets_and_smooth_actions_are_found_from_the_data(robot, tmp_path):
+    data = arm(tmp_path / "targets")
+    assert (holding(data, Spec.of(data))[:, :2] != 0).tolist() == [[0, 1], [1, 0], [0, 0]]
+    velocities = arm(tmp_path / "velocities", targets=False)
+    assert not holding(velocities, Spec.of(velocities)).any()
+    assert traits(data)["smooth_actions"] and not traits(robot)["smooth_actions"]
+
+
+def test_a_chunks_code_gives_back_its_own_episodes_actions(tmp_path):
+    data = arm(tmp_path)
+    spec = Spec.of(data)
+    chunks = Chunks(spec, 4)
+    chunks.calibrate(data)
+    episode = chunks.recode(data)[1]
+    plans = chunks(torch.tensor(episode.actions), torch.tensor(episode.proprio[:-1]))
+    ahead = np.minimum(np.arange(80)[:, None] + np.arange(4), 79)
+    np.testing.assert_allclose(plans, spec.to_unit(data[1].actions)[ahead], atol=1e-4)
+    assert chunks.reach[0, 0] < 0.3 < chunks.reach[0, 2]
+
+
+@pytest.mark.parametrize("method", ["clear-lens", "bc"])
+def test_a_chunk_is_followed_alike_by_the_policy_and_by_onnx(method, tmp_path):
+    data = arm(tmp_path / "data")
+    run = clear_nb.train(data, method, preset="tiny", out=tmp_path / "run")
+    seen = [{"frames": data[5].frames[t], "proprio": data[5].proprio[t]} for t in range(6)]
+    policy = run.policy()
+    wanted = np.array([policy.act(observation) for observation in seen])
+    np.testing.assert_allclose(wanted[::4], predicted_actions(run, data, 5)[:6:4], atol=1e-4)
+    policy.reset()
+    frozen = np.array([policy.act(seen[0]) for _ in seen])
+    assert np.array_equal(frozen[:4], wanted[:4]) and not np.allclose(frozen[4], wanted[4])
+    assert np.array_equal(frozen[4:], frozen[:2])  # its own past tells it nothing
+
+    clear_nb.export_run(run, tmp_path / "out", features=False, onnx=True)
+    session = onnxruntime.InferenceSession(tmp_path / "out/policy.onnx")
+    memory = np.zeros((1, session.get_inputs()[-1].shape[1]), np.float32)
+    for observation, expected in zip(seen, wanted, strict=True):
+        inputs = {"frame": observation["frames"][None], "proprio": observation["proprio"][None]}
+        action, memory = session.run(None, inputs | {"memory": memory})
+        np.testing.assert_allclose(action[0], expected, atol=1e-3)
+
+    metrics = clear_nb.evaluate(run)
+    unit = run.spec.to_unit(data[5].actions)
+    later = unit[np.minimum(np.arange(1, 80)[:, None] + np.arange(8), 79)]
+    assert metrics["chunk_repeat_error"] == pytest.approx(np.square(later - unit[:-1, None]).mean())
+    assert metrics["repeat_error"] < metrics["hold_error"] < metrics["chunk_hold_error"]
+    assert "2 of its 3 actions" in clear_nb.write_report(run).read_text()
+
+
+class Sometimes:
+    """Every fourth episode succeeds, at its second step alone."""
+
+    episodes = 0
+
+    def __init__(self, key):
+        self.key = key
+
+    def reset(self, seed=None):
+        self.episodes += 1
+        self.steps = 0
+        return {"frames": np.zeros((16, 16, 3), np.uint8), "proprio": np.zeros(2)}, {}
+
+    def step(self, action):
+        self.steps += 1
+        seen = {"frames": np.zeros((16, 16, 3), np.uint8), "proprio": np.zeros(2)}
+        info = {self.key: float(self.steps == 2 and self.episodes % 4 == 0)}
+        return seen, 0.0, False, self.steps == 3, info
+
+
+def test_an_environment_that_reports_success_gets_a_rate_and_its_interval(tmp_path):
+    settings = {"evaluation.episodes": 20}
+    run = clear_nb.train(
+        arm(tmp_path / "data"), "bc", preset="tiny", out=tmp_path / "run", settings=settings
+    )
+    for key in ("success", "is_success"):
+        metrics = clear_nb.evaluate(run, env=Sometimes(key))
+        found = [metrics[f"success_{name}"] for name in ("low", "rate", "high")]
+        assert found == pytest.approx([0.112, 0.25, 0.469], abs=1e-3)
+    assert "success_rate" in clear_nb.evaluate(run)
+    assert "success_rate" not in clear_nb.evaluate(run, env=Sometimes("other"))
+    assert "success_rate" not in clear_nb.evaluate(run)
+
+
+def test_an_arms_rows_are_current_without_their_study_file(tmp_path):
+    arm(tmp_path / "data")
+    (tmp_path / "study.toml").write_text('data = "data"\nmethod = "bc"\npreset = "tiny"\n')
+    clear_nb.run_study(tmp_path / "study.toml", tmp_path / "study", jobs=1)
+    rows = clear_nb.load_results(tmp_path / "study/results.csv")
+    assert (rows["status"] == "current").all() and rows["chunk_action_error"].notna().all()

@@ -99,6 +99,14 @@ class Chunks(nn.Module):
         departures = self.reach * codes.unflatten(1, self.reach.shape)
         return (self._hold(inputs) + departures).clamp(-1, 1)
 
+    def describe(self) -> str:
+        """What was found in the data, for a report."""
+        return (
+            f"The policy plans {self.length} steps at once, and takes {self.length // 2}. "
+            f"{int(self.lines.any(1).sum())} of its {self.spec.action_size} actions were found to "
+            "be position targets, which it plans relative to the joints."
+        )
+
     @property
     def plan_size(self) -> int:
         return self.length // 2 * self.spec.action_size + 1

@@ -214,13 +214,15 @@ class EndToEnd(Method):
         """`step`, for (B, T, ...) frames and the actions that led to them."""
         patches = self.patches(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
         kept = self.config.history - 1
+        if not kept:
+            return self.encoder(patches), None
         if memory is None:
             memory = [first[:, :1].repeat_interleave(kept, 1) for first in (patches, 0 * actions)]
         patches = torch.cat([memory[0], patches], 1)
         actions = torch.cat([memory[1], actions], 1)
         between = [actions[:, 1 + k : 1 + k + frames.shape[1]] for k in range(self.past_actions)]
         features = torch.cat([self.encoder(patches), *between], -1)
-        return features, (patches[:, frames.shape[1] :], actions[:, frames.shape[1] :])
+        return features, (patches[:, -kept:], actions[:, -kept:])
 
     def step(self, memory: Any, action: Tensor, frame: Tensor) -> tuple[Tensor, Any]:
         features, memory = self._advance(memory, action[:, None], frame[:, None])

@@ -139,6 +139,7 @@ The data ({{ about }}) has {{ data | length }} episodes and
 {{ warning([run.preset]) }}
 {% if "rewards" not in data.columns and run.has_policy %}It has no rewards, so the policy only
 clones its actions.{% endif %}
+{{ run.model.action_chunks.describe() if run.model.action_chunks }}
 
 <h2>{{ "What it separated" if "mask" in panels else "What it saw" }}</h2>
 {{ picture("separation", panels | join(", ") | capitalize) }}
