@@ -17,6 +17,7 @@ from typing import Any
 ADDED: dict[str, Any] = {
     "model.chunk": 1,
     "model.frame_teacher": None,
+    "model.keypoints": 0,
     "model.outlines": False,
     "model.steady_statistics": False,
     "policy.algorithm": "td3bc",

@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from ..data.store import Dataset
 from ..data.transitions import TransitionConfig
 from ..data.windows import Spec
 from .chunks import ARM_DEFAULTS, Chunks, Standardise, prepare_actor
+from .keypoints import Keypoints
 from .stacks import QUICK_STACKS, FrameStack, StackConfig, Stacks
 from ..nets.critics import build_actor
 from ..nets.learner import Objective
@@ -28,6 +29,7 @@ class CloningConfig(StackConfig):
     """Adds the actor."""
 
     actor_width: PositiveInt = 256
+    keypoints: NonNegativeInt = 0  # read in the newest frame, in place of the usual encoder
     chunk: PositiveInt = 1  # actions planned at once
     return_temperature: PositiveFloat | None = TransitionConfig.return_temperature
 
@@ -45,9 +47,13 @@ class Cloning(FrameStack):
     unread = [*FrameStack.unread, "model.views"]
     acts = True
     config: CloningConfig
+    encoder: Any
 
     def __init__(self, spec: Spec, config: CloningConfig) -> None:
         super().__init__(spec, config)
+        if config.keypoints:
+            self.encoder = Keypoints(config.keypoints)
+            self.feature_size = 2 * config.keypoints
         inputs = self.feature_size + spec.proprio_size
         self.action_chunks = Chunks(spec, config.chunk) if config.chunk > 1 else None
         self.actor = build_actor(inputs, self.actor_spec().action_size, config.actor_width)
@@ -67,8 +73,9 @@ class Cloning(FrameStack):
         return super().defaults(preset, origin) | by_preset.get(preset, {}) | for_an_arm
 
     def embed(self, pixels: Tensor) -> Tensor:
-        if self.action_chunks:  # the older frames would give the last action away
-            pixels = torch.cat([pixels[..., -3:]] * 3, -1)
+        if self.config.keypoints:  # the older frames would give an arm's last action away
+            points: Tensor = self.encoder(pixels[..., -3:])
+            return points
         return super().embed(pixels)
 
     def batches(

@@ -80,7 +80,8 @@ class Chunks(nn.Module):
 
     def _hold(self, inputs: Tensor) -> Tensor:
         readings = inputs[:, inputs.shape[1] - self.spec.proprio_size :]
-        return (F.pad(readings, (0, 1), value=1)[:, None] * self.lines).sum(-1)[:, None]
+        terms: Tensor = F.pad(readings, (0, 1), value=1)[:, None] * self.lines
+        return terms.sum(-1)[:, None]
 
     def calibrate(self, data: Dataset) -> None:
         lines = holding(data, self.spec)
@@ -132,8 +133,8 @@ def traits(data: Dataset) -> dict[str, bool]:
     return {"smooth_actions": bool(np.square(changes).sum() < 0.25 * len(changes) * variance)}
 
 
-# An arm's demonstrations are few, and a network would memorise them. So frames are also shifted.
-ARM_DEFAULTS: dict[str, Any] = {"model.chunk": 8, "model.shift": 6}
+ARM_DEFAULTS: dict[str, Any] = {"model.chunk": 8, "model.keypoints": 16, "model.shift": 4}
+ARM_DEFAULTS |= {"training.batch": 32, "training.learning_rate": 1.5e-3, "training.muon": 12}
 
 # %% ../../nbs/plumbing/methods/chunks.ipynb #a7efa8ea
 class Standardise(nn.Module):

@@ -10,7 +10,7 @@ import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, cast
 
 import numpy as np
 import torch
@@ -27,6 +27,7 @@ from .base import Layers, Method, ModelConfig, Stage
 from .chunks import ARM_DEFAULTS, Chunks, Standardise, prepare_actor
 from .clear import Clear, ClearConfig
 from .control import find_region, stretching
+from .keypoints import Keypoints
 from .lens import Labelled, Lens, labelled_frames, opaque, random_backgrounds
 from .stacks import random_shift
 from ..nets.layers import mlp
@@ -43,6 +44,7 @@ class EndToEndConfig(ModelConfig):
     return_temperature: PositiveFloat | None = TransitionConfig.return_temperature
     start_weight: PositiveFloat = 4.0  # of an episode's first eighth
     shift: NonNegativeInt = 0  # pixels
+    keypoints: NonNegativeInt = 0  # read in each frame, in place of its patches
     chunk: PositiveInt = 1  # actions planned at once
 
 
@@ -156,8 +158,13 @@ class EndToEnd(Method):
         size = config.embedding_size
         self.action_chunks = Chunks(spec, config.chunk) if config.chunk > 1 else None
         self.past_actions = 0 if self.action_chunks else config.history - 1
-        self.feature_size = size + self.past_actions * spec.action_size
-        self.encoder = StackEncoder(down * across, config.history, size)
+        seen = 2 * config.keypoints * config.history or size
+        self.feature_size = seen + self.past_actions * spec.action_size
+        self.encoder: nn.Module = (
+            Keypoints(config.keypoints)
+            if config.keypoints
+            else StackEncoder(down * across, config.history, size)
+        )
         inputs = self.feature_size + spec.proprio_size
         self.head = mlp(inputs, 2 * size, size, self.actor_spec().action_size, activation=nn.ReLU)
         if spec.proprio_size:
@@ -165,8 +172,9 @@ class EndToEnd(Method):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        for_an_arm = ARM_DEFAULTS | {"model.history": 1} if origin.get("smooth_actions") else {}
-        return _ENCODER_DEFAULTS[preset] | for_an_arm
+        if origin.get("smooth_actions"):
+            return _ENCODER_DEFAULTS[preset] | ARM_DEFAULTS | _FOR_AN_ARM
+        return _ENCODER_DEFAULTS[preset]
 
     def cut(self, frames: Tensor) -> Tensor:
         """(N, H, W, 3) uint8 -> (N, 4, H, W) cut-outs."""
@@ -176,6 +184,15 @@ class EndToEnd(Method):
         """What the encoder is shown of (N, H, W, 3) frames: (N, patches, 192), from 0 to 255."""
         zoomed = self.rows @ (self.cut(frames)[:, :3] @ (255 * self.columns.T))
         return in_patches(zoomed.round_().clamp_(0, 255))
+
+    def embed(self, patches: Tensor) -> Tensor:
+        """(B, T, patches, 192) -> (B, T - history + 1, size)."""
+        if not self.config.keypoints:
+            return cast(Tensor, self.encoder(patches))
+        squares = patches.reshape(-1, len(self.rows) // 8, len(self.columns) // 8, 3, 8, 8)
+        pictures = squares.permute(0, 1, 4, 2, 5, 3).flatten(3, 4).flatten(1, 2)
+        points: Tensor = self.encoder(pictures / 255 - 0.5).unflatten(0, patches.shape[:2])
+        return points.unfold(1, self.config.history, 1).flatten(2)
 
     def _chunk(self, device: torch.device) -> int:
         """How many frames to cut at a time. On a CPU, as few as fit in its cache."""
@@ -207,7 +224,7 @@ class EndToEnd(Method):
 
     def objectives(self, batch: Examples, update: int) -> Iterator[Objective]:
         between = batch.between[:, : self.past_actions].flatten(1)
-        inputs = torch.cat([self.encoder(batch.patches)[:, 0], between, batch.proprio], 1)
+        inputs = torch.cat([self.embed(batch.patches)[:, 0], between, batch.proprio], 1)
         yield Objective({"cloning": (self.head(inputs).tanh() - batch.action).square().mean()})
 
     def _advance(self, memory: Any, actions: Tensor, frames: Tensor) -> tuple[Tensor, Any]:
@@ -215,13 +232,13 @@ class EndToEnd(Method):
         patches = self.patches(frames.flatten(0, 1)).unflatten(0, frames.shape[:2])
         kept = self.config.history - 1
         if not kept:
-            return self.encoder(patches), None
+            return self.embed(patches), None
         if memory is None:
             memory = [first[:, :1].repeat_interleave(kept, 1) for first in (patches, 0 * actions)]
         patches = torch.cat([memory[0], patches], 1)
         actions = torch.cat([memory[1], actions], 1)
         between = [actions[:, 1 + k : 1 + k + frames.shape[1]] for k in range(self.past_actions)]
-        features = torch.cat([self.encoder(patches), *between], -1)
+        features = torch.cat([self.embed(patches), *between], -1)
         return features, (patches[:, -kept:], actions[:, -kept:])
 
     def step(self, memory: Any, action: Tensor, frame: Tensor) -> tuple[Tensor, Any]:
@@ -310,6 +327,7 @@ _ENCODER_DEFAULTS: dict[str, dict[str, Any]] = {
     "quick": _ENCODER | {"training.updates": 2500, "training.batch": 128, "policy.updates": 3000},
     "paper": _ENCODER | {"training.updates": 30_000, "training.batch": 256},
 }
+_FOR_AN_ARM = {"model.history": 1, "policy.algorithm": "bc", "policy.feature_noise": 0.0}
 _LENS = {"lens.learning_rate": 0.01, "lens.muon": 5, "lens.max_gradient_norm": 0.5}
 _LENS |= {"teacher.learning_rate": 2e-3, "teacher.muon": 10}
 _LENS_DEFAULTS: dict[str, dict[str, Any]] = {

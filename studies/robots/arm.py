@@ -1,4 +1,4 @@
-"""Two of Meta-World's tasks from pixels, and the benchmark's own scripted demonstrators."""
+"""Two of Meta-World's tasks from pixels, and a scripted demonstrator for each."""
 
 import warnings
 from functools import partial
@@ -39,14 +39,21 @@ def make(task: type, camera: dict[str, Any], distraction: str) -> gymnasium.Env:
     return VideoDistraction(Attempt(env), camera=camera, distraction=distraction)
 
 
-def demonstrate(script: type, frame: np.ndarray, info: dict[str, Any]) -> np.ndarray:
+def drawer(frame: np.ndarray, info: dict[str, Any]) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):  # that its actions will be clipped
-        return script().get_action(info["state"].copy())
+        return policies.SawyerDrawerOpenV3Policy().get_action(info["state"].copy())
+
+
+def reach(frame: np.ndarray, info: dict[str, Any]) -> np.ndarray:
+    """The benchmark's script steers the wrist to the goal, but success is judged at the fingertips.
+
+    They are 4.5 cm lower, which leaves it 5 mm of the 5 cm allowed. This one steers the fingertips.
+    """
+    fingertips = info["state"][:3] - [0, 0, 0.045]
+    return np.append(5 * (info["state"][-3:] - fingertips), 0).clip(-1, 1)
 
 
 reach_clean = partial(make, envs.SawyerReachEnvV3, FRONT, "clean")
 reach_wild = partial(make, envs.SawyerReachEnvV3, FRONT, "wild")
 drawer_clean = partial(make, envs.SawyerDrawerOpenEnvV3, SIDE, "clean")
 drawer_wild = partial(make, envs.SawyerDrawerOpenEnvV3, SIDE, "wild")
-reach = partial(demonstrate, policies.SawyerReachV3Policy)
-drawer = partial(demonstrate, policies.SawyerDrawerOpenV3Policy)
