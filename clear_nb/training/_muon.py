@@ -29,6 +29,7 @@ def orthogonalise(matrix: Tensor, rounds: int = 3) -> Tensor:
     if matrix.shape[0] > matrix.shape[1]:
         return orthogonalise(matrix.T, rounds).T
     x: Tensor = matrix / (matrix.norm() + 1e-12)
+    x = x.hardshrink(1e-15)  # a dead unit's momentum decays to subnormal numbers, which are slow
     square = x @ x.T
     bound = square.norm() + 1e-12
     x = _newton_schulz(square / bound, min(rounds, 3)) / bound.sqrt() @ x
