@@ -124,6 +124,16 @@ def test_a_goal_that_stands_still_is_kept_and_the_video_is_not(tmp_path):
     assert kept[:, :16][~is_goal[:, :16]].mean() < 0.01
 
 
+def test_keypoints_are_read_from_the_whole_picture_of_each_frame():
+    torch.manual_seed(0)
+    config = EndToEndConfig(keypoints=3, history=2, chunk=2)
+    model = EndToEnd(Spec(16, 24, [-1.0], [1.0]), config)
+    frames = torch.randint(256, (3, 16, 24, 3), dtype=torch.uint8)
+    points = model.encoder(frames / 255 - 0.5)
+    wanted = torch.stack([points[[0, 0, 1]], points], -1).flatten(1)
+    assert torch.allclose(model.encode(frames[None], torch.zeros(1, 2, 1))[0], wanted, atol=1e-6)
+
+
 def test_a_shift_moves_the_whole_picture_across_its_patches(tmp_path):
     frames = np.zeros((9, 16, 24, 3), np.uint8)
     frames[:, 7, 8] = (1, 2, 3)

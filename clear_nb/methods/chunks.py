@@ -133,6 +133,7 @@ def traits(data: Dataset) -> dict[str, bool]:
     return {"smooth_actions": bool(np.square(changes).sum() < 0.25 * len(changes) * variance)}
 
 
+# An arm's demonstrations are few. Keypoints and shifts keep a network from memorising them.
 ARM_DEFAULTS: dict[str, Any] = {"model.chunk": 8, "model.keypoints": 16, "model.shift": 4}
 ARM_DEFAULTS |= {"training.batch": 32, "training.learning_rate": 1.5e-3, "training.muon": 12}
 

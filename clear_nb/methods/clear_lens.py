@@ -158,7 +158,7 @@ class EndToEnd(Method):
         size = config.embedding_size
         self.action_chunks = Chunks(spec, config.chunk) if config.chunk > 1 else None
         self.past_actions = 0 if self.action_chunks else config.history - 1
-        seen = 2 * config.keypoints * config.history or size
+        seen = 2 * config.keypoints * config.history if config.keypoints else size
         self.feature_size = seen + self.past_actions * spec.action_size
         self.encoder: nn.Module = (
             Keypoints(config.keypoints)
