@@ -20,8 +20,20 @@ from .._base.arrays import Array
 @dataclass(frozen=True)
 class Problem:
     answer: Callable[..., Any]
-    cases: Sequence[tuple[Any, ...]]
+    examples: Sequence[tuple[Any, ...]]
+    draw: Callable[[np.random.Generator], tuple[Any, ...]]
     mistakes: Mapping[str, Callable[..., Any]]  # each under its advice
+
+    @property
+    def cases(self) -> list[tuple[Any, ...]]:
+        """The examples, and then random cases, on which a wrong formula is not right by luck."""
+        rng = np.random.default_rng(0)
+        return [*self.examples, *(self.draw(rng) for _ in range(12))]
+
+
+def _between(rng: np.random.Generator, low: float, high: float, *shape: int) -> Any:
+    """Random numbers with two decimals, so that a message can show them."""
+    return np.round(rng.uniform(low, high, shape or None), 2)
 
 
 def _arrays(*values: Any) -> tuple[Array, ...]:
@@ -34,6 +46,7 @@ PROBLEMS: dict[str, Problem] = {}
 PROBLEMS["composite"] = Problem(
     lambda colour, alpha, video: colour + (1 - alpha) * video,
     [_arrays([0, 0.2, 0.8], [0, 0.25, 1], [0.6, 0.6, 0.6])],
+    lambda rng: (_between(rng, 0, 0.4, 4), _between(rng, 0.4, 1, 4), _between(rng, 0, 1, 4)),
     {
         "The camera has already multiplied its colour by alpha. You multiplied it again.": (
             lambda colour, alpha, video: alpha * colour + (1 - alpha) * video
@@ -58,6 +71,7 @@ def _window_starts(lengths: list[int], frames: int, spare: int = 0, extra: int =
 PROBLEMS["window_starts"] = Problem(
     _window_starts,
     [([3, 4], 3), ([1, 5], 4)],
+    lambda rng: (rng.integers(1, 9, 3).tolist(), int(rng.integers(2, 6))),
     {
         "An episode of T transitions takes T + 1 rows.": partial(_window_starts, extra=0),
         "You left out the window that ends on an episode's last frame.": (
@@ -78,6 +92,7 @@ def _nats(table: Array) -> float:
 PROBLEMS["mutual_information"] = Problem(
     lambda table: _nats(table) / np.log(2),
     [_arrays([[0.4, 0.1], [0.2, 0.3]]), _arrays([[0.5, 0, 0], [0, 0.25, 0.25]])],
+    lambda rng: (rng.multinomial(100, rng.dirichlet(np.ones(6))).reshape(3, 2) / 100,),
     {
         "That is in nats. Bits need the logarithm to base 2.": _nats,
         "An outcome that never happens adds nothing: count 0 log 0 as 0.": (
@@ -95,11 +110,14 @@ def _kl(mean_p: Array, std_p: Array, mean_q: Array, std_q: Array) -> Any:
 PROBLEMS["gaussian_kl"] = Problem(
     _kl,
     [_arrays([0, 1], [0.5, 1], [1, 1], [1, 2])],
+    lambda rng: tuple(_between(rng, low, 3, 3) for low in (-3, 0.2, -3, 0.2)),
     {
         "That is KL(q || p). The order matters.": lambda *case: _kl(*case[2:], *case[:2]),
-        "Independent coordinates add. You took their mean.": lambda *case: _kl(*case) / 2,
+        "Independent coordinates add. You took their mean.": lambda *case: (
+            _kl(*case) / len(case[0])
+        ),
         "The KL from p to itself must be 0. Subtract 1/2 for each coordinate.": (
-            lambda *case: _kl(*case) + 1
+            lambda *case: _kl(*case) + len(case[0]) / 2
         ),
     },
 )
@@ -107,6 +125,7 @@ PROBLEMS["gaussian_kl"] = Problem(
 PROBLEMS["model_loss"] = Problem(
     lambda elbo, state, adversary, weight: elbo + weight * (state - adversary),
     [(10.0, 2.0, 7.0, 0.5), (3.0, 1.0, 4.0, 2.0)],
+    lambda rng: tuple(_between(rng, 0.1, 9, 4)),
     {
         "This helps the adversary. The model should want the adversary's error to be large.": (
             lambda elbo, state, adversary, weight: elbo + weight * (state + adversary)
@@ -126,6 +145,7 @@ def _rate(update: int, peak: float, warm_up: int, updates: int, start: int = 1) 
 PROBLEMS["learning_rate"] = Problem(
     _rate,
     [(0, 0.1, 10, 100), (5, 0.1, 10, 100), (80, 0.1, 10, 100)],
+    lambda rng: (int(rng.integers(60)), _between(rng, 0.1, 1), int(rng.integers(5, 40)), 60),
     {
         "Update 0 should already take a step: the rise is (k + 1) / W.": partial(_rate, start=0),
         "Your rate reaches twice the peak. Halve 1 + cos.": lambda *case: 2 * _rate(*case),
@@ -141,6 +161,12 @@ def _target(rewards: Array, value: float, discount: float, terminal: bool, lag: 
 PROBLEMS["n_step_target"] = Problem(
     _target,
     [(np.array([1.0, 0, 2]), 10.0, 0.5, ended) for ended in (False, True)],
+    lambda rng: (
+        _between(rng, -1, 2, rng.integers(1, 6)),
+        _between(rng, -9, 9),
+        _between(rng, 0.6, 1),
+        rng.random() < 0.3,
+    ),
     {
         "Nothing follows a terminal state, so the critic's value must be dropped there.": (
             lambda rewards, value, discount, _: _target(rewards, value, discount, terminal=False)
@@ -155,6 +181,7 @@ PROBLEMS["n_step_target"] = Problem(
 PROBLEMS["r_squared"] = Problem(
     lambda truth, guess: (1 - ((truth - guess) ** 2).mean(0) / truth.var(0)).mean(),
     [_arrays([[1, 10], [2, 40], [4, 20]], [[2, 10], [2, 39], [3, 22]])],
+    lambda rng: (_between(rng, 0, 5, 4, 3), _between(rng, 0, 5, 4, 3)),
     {
         "You pooled the coordinates, so the widest one decides. Score each, and then average.": (
             lambda truth, guess: 1 - ((truth - guess) ** 2).mean() / truth.var(0).mean()
@@ -173,6 +200,7 @@ def _half_width(scores: Array, ddof: int = 1) -> Any:
 PROBLEMS["half_width"] = Problem(
     _half_width,
     [_arrays([60, 72, 81]), _arrays([1, 2, 2, 5, 9])],
+    lambda rng: (_between(rng, 0, 100, rng.integers(2, 9)),),
     {
         "1.96 is for very many seeds. With few, use Student's t.": (
             lambda scores: 1.96 * stats.sem(scores)
@@ -192,6 +220,7 @@ def _along(pixel: Array, foreground: Array, background: Array) -> Any:
 PROBLEMS["coverage"] = Problem(
     lambda *case: _along(*case).clip(0, 1),
     [_arrays(pixel, [0.8, 0.5, 0.2], [0, 0.1, 0.6]) for pixel in ([0.2, 0.3, 0.5], [1, 0.7, 0])],
+    lambda rng: tuple(_between(rng, 0, 1, 3, 3)),
     {
         "A coverage lies between 0 and 1. Clip it.": _along,
         "That is the background's share.": lambda *case: 1 - _along(*case).clip(0, 1),
@@ -206,6 +235,7 @@ def _correlation(covariance: Array) -> Any:
 PROBLEMS["total_correlation"] = Problem(
     _correlation,
     [_arrays([[2, 1], [1, 3]]), _arrays([[4, 0], [0, 9]])],
+    lambda rng: (np.cov(_between(rng, -2, 2, 3, 8)).round(2),),
     {
         "A Gaussian's entropy has a factor of 1/2.": lambda matrix: 2 * _correlation(matrix),
         "A KL divergence is never negative. Swap the terms.": lambda matrix: -_correlation(matrix),
@@ -220,9 +250,12 @@ def _pull(teacher: Array, student: Array) -> Any:
 PROBLEMS["distillation_loss"] = Problem(
     _pull,
     [_arrays([[2, 0, 1], [0, 0, 3]], [[0, 1, 1], [1, 0, 0]])],
+    lambda rng: tuple(_between(rng, -2, 2, 2, 3, 4)),
     {
         "That is the KL from the student to the teacher.": lambda *case: _pull(*case[::-1]),
-        "This term is summed over time. You took the mean.": lambda *case: _pull(*case) / 2,
+        "This term is summed over time. You took the mean.": lambda *case: (
+            _pull(*case) / len(case[0])
+        ),
         "Take the softmax over the code's coordinates, and not over time.": (
             lambda *case: _pull(*map(np.transpose, case))
         ),
@@ -240,6 +273,7 @@ def _lambda_target(rewards: Array, values: Array, discount: float, decay: float)
 PROBLEMS["lambda_target"] = Problem(
     _lambda_target,
     [(*_arrays([1, 0, 2], [5, 3, 8]), 0.9, 0.8)],
+    lambda rng: (*_between(rng, -2, 9, 2, rng.integers(1, 6)), *_between(rng, 0.1, 1, 2)),
     {
         "λ weighs the later target, and 1 - λ the critic. You have them swapped.": (
             lambda r, v, discount, decay: _lambda_target(r, v, discount, 1 - decay)
@@ -258,6 +292,7 @@ def _first(steps: Array, returns: Array, goal: float, never: float = np.inf) -> 
 PROBLEMS["steps_to_reach"] = Problem(
     _first,
     [(*_arrays([10, 20, 30, 40], [1, 6, 4, 8]), goal) for goal in (6, 9)],
+    lambda rng: (rng.integers(1, 99, 5).cumsum(), _between(rng, 0, 9, 5), _between(rng, 2, 9)),
     {
         "A return that equals the goal has reached it.": (
             lambda steps, returns, goal: _first(steps, returns, goal + 1e-9)
