@@ -31,7 +31,7 @@ class Problem:
         return [*self.examples, *(self.draw(rng) for _ in range(12))]
 
 
-def _between(rng: np.random.Generator, low: float, high: float, *shape: int) -> Any:
+def _between(rng: np.random.Generator, low: float, high: float, *shape: Any) -> Any:
     """Random numbers with two decimals, so that a message can show them."""
     return np.round(rng.uniform(low, high, shape or None), 2)
 

@@ -97,7 +97,7 @@ class Chunks(nn.Module):
 
     def forward(self, codes: Tensor, inputs: Tensor) -> Tensor:
         """(B, H, A) actions in [-1, 1], from the actor's output and its inputs."""
-        departures = self.reach * codes.unflatten(1, self.reach.shape)
+        departures: Tensor = self.reach * codes.unflatten(1, self.reach.shape)
         return (self._hold(inputs) + departures).clamp(-1, 1)
 
     def describe(self) -> str:
