@@ -124,8 +124,8 @@ def test_the_demo_reports_and_the_installed_command_resumes_it_quietly(cli, tmp_
     assert "mask_on_agent" in metrics["clear"] and "mask_on_agent" not in metrics["rssm"]
     assert "return_mean" in metrics["clear"] and "return_mean" not in metrics["blind"]
     assert f"{metrics['blind']['state_r2']:.2f}" in page and "&lt;b&gt;clips" in page
-    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 5
-    assert page.count("data:image/") == 5
+    assert re.findall(r'(?:src|href)="(.{5})', page) == ["data:"] * 9
+    assert page.count("data:image/") == 9
     assert Image.open(out / "first_look.png").height > 100
 
     made = [*out.glob("*/[rp]*.safetensors"), *out.glob("*/features.npy"), *out.glob("data/*.bin")]

@@ -25,7 +25,8 @@ from ..evaluation.rollouts import rollout
 from ..methods.control import control_map
 from ..plots import animation, frame_grid, png_bytes, styled
 from ..presets import PRESETS, lineage, resolve_preset
-from .run import separation_panels, stage_figures, write_runs_page
+from .pages import write_page
+from .run import separation_panels
 from ..runs.playing import own_world
 from ..runs.run import VERSION, Run
 from ..runs.scoring import evaluate, make_env
@@ -45,55 +46,70 @@ def _write_first_look(path: Path, data: Dataset) -> None:
     write_atomically(path, png_bytes(frame_grid(rows, inches=2)))
 
 # %% ../../nbs/plumbing/reports/demo.ipynb #9991ca9c
-def _race(runs: Mapping[str, Run]) -> bytes:
-    clips = {}
+def _race(runs: Mapping[str, Run]) -> dict[str, bytes]:
+    films = {}
     for name, run in runs.items():
         env = make_env(run, own_world(run))
-        frames, rewards = rollout(run.policy(), env, evaluation_seed(run.seed, 0))
-        clips[f"{name}: return {rewards.sum():.0f}"] = frames[:200]
-    return animation(clips, height=192)
+        seeds = [evaluation_seed(run.seed, number) for number in range(3)]
+        played = [rollout(run.policy(), env, seed) for seed in seeds]
+        frames, rewards = sorted(played, key=lambda episode: episode[1].sum())[1]
+        films[name] = animation({f"{name}: return {rewards.sum():.0f}": frames[:200]}, height=192)
+    return films
 
 # %% ../../nbs/plumbing/reports/demo.ipynb #3a9d6e26
 _DEMO = """
-<p>cheetah-run in front of {{ background }}: {{ data | length }} episodes, preset
-<code>{{ run.preset }}</code>, seed {{ run.seed }}.
-{{ warning([run.preset]) }}
+<p>A simulated cheetah was filmed for {{ data | length }} episodes in front of {{ background }}.
+Three methods learned to control it from those recordings alone: the frames, the motor commands
+and a reward for speed. The background is a <em>distraction</em>. It fills most of the picture,
+and says nothing about what to do. This is one run of each, with the preset
+<code>{{ run.preset }}</code> and seed {{ run.seed }}. {{ warning([run.preset]) }}
 
-<h2>What CLEAR separated</h2>
-{{ picture("separation", "Observation, reconstruction, agent, background and mask") }}
-<p>A held-out episode. The model learned from frames and actions alone, and was never shown a mask.
-The agent and the mask are drawn from the state, and the background from the exogenous code.
+<h2>Do they run?</h2>
+<ul><li><code>clear</code> is CLEAR, which learns to describe the robot and the background apart.
+<li><code>clear-lens</code> is our own method. CLEAR teaches a small filter to cut the robot out,
+and a second network acts on what is left.
+<li><code>rssm</code> is an ordinary world model, with one description for the whole frame.</ul>
+{% for name in acting %}{{ picture(name, "The cheetah under the control of " ~ name) }}
+{% endfor %}
+<p>The <em>return</em> is an episode's total reward. Each film is the start of a typical episode:
+of three, the one with the middle return. Over {{ run.settings.evaluation.episodes }} new episodes:
+<table><tr><th>Method<th>Mean return<th>Deviation
+{% for name in acting %}<tr><td><code>{{ name }}</code>
+<td>{{ "%.0f" % metrics[name].return_mean }}<td>{{ "%.0f" % metrics[name].return_std }}{% endfor %}
+<tr><td>the recordings' expert<td>{{ "%.0f" % metrics.expert_return }}<td></table>
 
-<h2>What <code>clear-lens</code> kept</h2>
-{{ picture("lens", "Observation, and the agent and mask that clear-lens keeps") }}
-<p>The same episode. This method is ours, and not the paper's. A short run of CLEAR teaches a
-small filter to cut the agent out, and an encoder learns to act on what is left.
+<h2>What do they keep?</h2>
+<p>CLEAR redraws each frame from two short lists of numbers. From the <em>state</em> it draws the
+agent, and a mask that is white where the agent is. From the other list it draws the background.
+Nobody showed it a mask, and it was not trained on this episode.</p>
+{% for name in layers %}{{ picture(name, "CLEAR's " ~ name) }}
+{% endfor %}
+<p>A white band in the mask is the floor. It belongs with the robot: the camera follows the cheetah,
+so the floor's motion shows its speed. This is what <code>clear-lens</code> keeps:</p>
+{{ picture("lens", "The agent and the floor that clear-lens keeps") }}
 
-<h2>The policies</h2>
-{{ picture("race", "The three policies running in the distracted simulator") }}
-<p>The start of each policy's first test episode. All are TD3+BC on frozen features.
-<code>rssm</code> is CLEAR's state encoder, trained with one latent for the whole frame.
+<h2>What does the policy get to know?</h2>
+<p>We try to read two things from the numbers that each policy is given, by linear regression.
+A score (R²) of 1 means exactly, and 0 means no better than guessing the average.
+A good method knows the robot's joint angles and speeds, and not the video.
+<table><tr><th>Method<th>The robot<th>The video
+{% for name in methods %}<tr><td><code>{{ name }}</code>
+{% for measure in ("state_r2", "distractor_r2") %}<td>{{ r2(metrics[name].get(measure)) }}
+{% endfor %}{% endfor %}</table>
+<p><code>blind</code> is a control that gets the motor commands and no picture. Legs go roughly
+where they are pushed, so it knows much of the robot without looking. A method can score below it,
+by spending its numbers on the video or by looking at fewer past commands.
 
-{{ measures(columns) }}
-<p>A return is the sum of an episode's rewards, which are for speed. The most is 1,000, and the
-expert episodes in the data average {{ "%.0f" % expert_return }}. A probe is a linear regression
-from the features. The state is the cheetah's joint angles and velocities, and the distractor is
-the video, which the features should not hold. An R² of 0 is no better than guessing the mean, so
-a lower one for the video is shown as ≤ 0. <code>blind</code> is given the actions and no pixels,
-so its probe score is the floor. A dash was not measured or does not apply.
-{{ curves() }}
+<h2>Going further</h2>
+<p>The folders beside this page are ordinary runs. <code>clear-nb evaluate FOLDER</code> writes a
+report on one, with all its measures and learning curves. The course's first lesson is
+<code>nbs/course/00_first_look.ipynb</code>.
 """
 _METHODS = ("clear", "clear-lens", "rssm", "blind")
-_SHOWN = ("return_mean", "state_r2", "distractor_r2", "mask_on_agent", "mask_on_background")
 
 
-def _column(metrics: Mapping[str, float]) -> dict[str, str]:
-    entries = {name: f"{metrics[name]:.2f}" for name in _SHOWN if name in metrics}
-    if "return_mean" in metrics:
-        entries["return_mean"] = f"{metrics['return_mean']:.0f}"
-    if metrics.get("distractor_r2", 1) <= 0:
-        entries["distractor_r2"] = "≤ 0"
-    return entries
+def _r2(value: float | None) -> str:
+    return "–" if value is None else f"{value:.2f}" if value > 0 else "≤ 0"
 
 
 @styled()
@@ -104,30 +120,28 @@ def _write_report(out: Path, metrics: Mapping[str, Any], footage: str | None, de
     episode = data[data.held_out[-1]]
     panels = separation_panels(runs["clear"], episode)
     kept = separation_panels(runs["clear-lens"], episode)
-    shown = ("observation", "agent", "mask")
-    pictures = {
-        "separation": animation({name: clip[-60:] for name, clip in panels.items()}, fps=12),
-        "lens": animation({name: kept[name][-60:] for name in shown}, fps=12),
-        "race": _race(runs),
-    }
-    for stage, figure in stage_figures(runs["clear"], runs["rssm"]).items():
-        pictures[stage] = png_bytes(figure)
-    write_atomically(out / "separation.gif", pictures["separation"])
-    write_runs_page(
+    clips = {name: clip[-60:] for name, clip in panels.items()}
+    write_atomically(out / "separation.gif", animation(clips, fps=12))
+    pictures = {name: animation({name: clip}, fps=12) for name, clip in clips.items()}
+    pictures["lens"] = animation({"kept": kept["agent"][-60:]}, fps=12)
+    write_page(
         out / "report.html",
         _DEMO,
-        pictures,
-        title="CLEAR on a distracted cheetah",
+        pictures | _race(runs),
+        title="Learning to run in front of a video",
         run=runs["clear"],
         data=data,
-        background=f"footage from {footage}" if footage else "camera moves over photographs",
-        columns={method: _column(metrics[method]) for method in _METHODS},
-        expert_return=metrics["expert_return"],
+        background=f"footage from {footage}" if footage else "moving photographs",
+        acting=list(runs),
+        layers=list(panels),
+        methods=_METHODS,
+        metrics=metrics,
+        r2=_r2,
     )
 
 # %% ../../nbs/plumbing/reports/demo.ipynb #7d1ad6ea
 def _changes(folder: Path, method: str, preset: str) -> dict[str, Any]:
-    """`blind` is here for the probe's floor, which it reaches in a fraction of its updates."""
+    """`blind` is here for its probe's score, which it reaches in a fraction of its updates."""
     if method != "blind":
         return {}
     begun = stored_request(folder, "run", VERSION)
