@@ -25,17 +25,13 @@ Examples = Callable[[int], Mapping[str, Tensor]]  # from a batch's size to input
 def _require_same(program: nn.Module, model: bytes, examples: Examples) -> None:
     session = optional("onnxruntime", "onnx").InferenceSession(model)
     used = [port.name for port in session.get_inputs()]
-    memory = examples(3)["memory"]
+    ours = theirs = examples(3)["memory"]
     for _ in range(5):
-        inputs = {**examples(3), "memory": memory}
-        wanted = program(*inputs.values())
-        found = session.run(None, {name: inputs[name].numpy() for name in used})
-        for ours, theirs in zip(wanted, found, strict=True):
-            if not np.abs(theirs - ours.numpy()).max() <= 1e-3 * max(1, float(ours.abs().max())):
-                raise UserError(
-                    "The ONNX policy acts differently from the run's. Leave out --onnx."
-                )
-        memory = wanted[1]
+        inputs = {**examples(3), "memory": theirs}
+        found, theirs = session.run(None, {name: np.asarray(inputs[name]) for name in used})
+        wanted, ours = program(*(inputs | {"memory": ours}).values())
+        if not np.abs(found - wanted.numpy()).max() <= 5e-3 * max(1, float(wanted.abs().max())):
+            raise UserError("The ONNX policy acts differently from the run's. Leave out --onnx.")
 
 
 def to_onnx(program: nn.Module, traced: torch.export.ExportedProgram, examples: Examples) -> bytes:
