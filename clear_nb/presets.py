@@ -35,7 +35,10 @@ def _within(section: str, **values: Any) -> dict[str, Any]:
 _QUICK = Preset(
     parent=None,
     data={"size": 48, "episodes": 444, "steps": 500},
-    settings={"training.updates": 1000, "training.muon": 10, "policy.whitening": 0.5},
+    settings={
+        **_within("training", updates=1000, muon=10),
+        **_within("policy", whitening=0.5, start_weight=4),
+    },
 )
 _TINY = Preset(
     parent="quick",
@@ -44,6 +47,7 @@ _TINY = Preset(
         **_within("model", embedding_size=16, stochastic_size=4, deterministic_size=16),
         **_within("training", updates=6, warm_up=1, batch=4, window=4),
         **_within("policy", updates=10, warm_up=1, batch=16, actor_width=16, critic_width=16),
+        **_within("policy", start_weight=1),
         **_within("evaluation", episodes=2, steps=10),
     },
     transfer={
@@ -64,7 +68,7 @@ _PAPER = Preset(
         **_within("policy", updates=1_000_000, learning_rate=3e-4, target_rate=0.005),
         **_within("policy", alpha=2.5, critic_width=256, critic_layer_norm=False),
         **_within("policy", return_steps=1, return_temperature=None, feature_noise=0),
-        **_within("policy", whitening=0),
+        **_within("policy", whitening=0, start_weight=1),
     },
     transfer={
         **_within("training", episodes=1000, updates=100, batch=50, window=50),

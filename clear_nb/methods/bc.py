@@ -32,6 +32,7 @@ class CloningConfig(StackConfig):
     keypoints: NonNegativeInt = 0  # read in the newest frame, in place of the usual encoder
     chunk: PositiveInt = 1  # actions planned at once
     return_temperature: PositiveFloat | None = TransitionConfig.return_temperature
+    start_weight: PositiveFloat = TransitionConfig.start_weight
 
 
 class Examples(NamedTuple):
@@ -66,10 +67,13 @@ class Cloning(FrameStack):
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         by_preset: dict[str, dict[str, Any]] = {
-            "quick": QUICK_STACKS | {"training.updates": 3000, "model.shift": 0},
+            "quick": QUICK_STACKS
+            | {"training.updates": 3000, "model.shift": 0, "model.start_weight": 4},
             "paper": {"training.updates": 100_000, "model.return_temperature": None},
         }
-        for_an_arm = ARM_DEFAULTS if origin.get("smooth_actions") else {}
+        for_an_arm = (
+            ARM_DEFAULTS | {"model.start_weight": 1} if origin.get("smooth_actions") else {}
+        )
         return super().defaults(preset, origin) | by_preset.get(preset, {}) | for_an_arm
 
     def embed(self, pixels: Tensor) -> Tensor:
@@ -81,7 +85,11 @@ class Cloning(FrameStack):
     def batches(
         self, data: Dataset, batch: int, window: int, device: torch.device
     ) -> Callable[[], Examples]:
-        config = TransitionConfig(batch=batch, return_temperature=self.config.return_temperature)
+        config = TransitionConfig(
+            batch=batch,
+            return_temperature=self.config.return_temperature,
+            start_weight=self.config.start_weight,
+        )
         data, spec, proprio = prepare_actor(self.actor, self.action_chunks, data, self.spec)
         proprio = proprio.to(device)
         stacks = Stacks(data, config, device, spec=spec)

@@ -21,7 +21,12 @@ from torch import Tensor, nn
 from .._base.arrays import Array
 from .._base.errors import UserError
 from ..data.store import Dataset
-from ..data.transitions import TransitionConfig, sampling_weights, training_rewards
+from clear_nb.data.transitions import (
+    TransitionConfig,
+    sampling_weights,
+    step_weights,
+    training_rewards,
+)
 from ..data.windows import Spec
 from .base import Layers, Method, ModelConfig, Stage
 from .chunks import ARM_DEFAULTS, Chunks, Standardise, prepare_actor
@@ -114,8 +119,8 @@ class _Demonstrations:
         self.actions = torch.from_numpy(actions)
         lengths = torch.from_numpy(data.lengths[episodes])
         self.steps = torch.cat([torch.arange(int(length)) for length in lengths])
-        is_early = self.steps < lengths.repeat_interleave(lengths) / 8
-        totals = torch.where(is_early, model.config.start_weight, 1).double().cumsum(0)
+        weights = [step_weights(int(length), model.config.start_weight) for length in lengths]
+        totals = torch.from_numpy(np.concatenate(weights)).cumsum(0)
         self.cumulative = totals[:-1] / totals[-1]
         self.back = torch.arange(model.config.history).flip(0)
         self.shift = model.config.shift
@@ -322,6 +327,7 @@ class ClearLens(EndToEnd):
 
 # %% ../../nbs/course/10d_clear_lens.ipynb #a3acbdbb
 _ENCODER: dict[str, Any] = {"training.learning_rate": 1.5e-3, "training.muon": 12}
+_ENCODER |= {"policy.start_weight": 1}  # its features were trained with `model.start_weight`
 _ENCODER_DEFAULTS: dict[str, dict[str, Any]] = {
     "tiny": _ENCODER,
     "quick": _ENCODER | {"training.updates": 2500, "training.batch": 128, "policy.updates": 3000},

@@ -34,6 +34,7 @@ class DrQConfig(StackConfig):
     alpha: NonNegativeFloat = 0.5
     target_rate: Annotated[float, Field(gt=0, le=1)] = 0.02
     return_temperature: PositiveFloat | None = TransitionConfig.return_temperature
+    start_weight: PositiveFloat = TransitionConfig.start_weight
     noise_updates: PositiveInt = 2500  # the action noise falls from 1 to 0.1 over this many
 
 
@@ -81,14 +82,19 @@ class DrQ(FrameStack):
         paper = {f"model.{key}": value for key, value in paper.items()}
         paper |= {"training.updates": 550_000, "model.noise_updates": 125_000}
         quick = QUICK_STACKS | {"training.updates": 4000, "model.noise_updates": 600}
+        quick |= {"model.start_weight": 4}
         by_preset = {"paper": paper, "quick": quick}
         return super().defaults(preset, origin) | by_preset.get(preset, {})
 
     def batches(
         self, data: Dataset, batch: int, window: int, device: torch.device
     ) -> Callable[[], Steps]:
-        temperature = self.config.return_temperature
-        config = TransitionConfig(batch=batch, return_steps=3, return_temperature=temperature)
+        config = TransitionConfig(
+            batch=batch,
+            return_steps=3,
+            return_temperature=self.config.return_temperature,
+            start_weight=self.config.start_weight,
+        )
         return Stacks(data, config, device, spec=self.spec)
 
     def groups(self) -> dict[str, list[nn.Parameter]]:

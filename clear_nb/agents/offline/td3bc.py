@@ -23,7 +23,7 @@ from ...nets.learner import Objective
 # %% ../../../nbs/course/07c_td3bc.ipynb #22353e61
 @dataclass(frozen=True)
 class TD3BCConfig:
-    """The defaults are the `quick` preset's."""
+    """The defaults are the `quick` preset's, which also raises `start_weight`."""
 
     actor_width: PositiveInt = 256
     critic_width: PositiveInt = 64
@@ -34,6 +34,7 @@ class TD3BCConfig:
     target_rate: Annotated[float, Field(gt=0, le=1)] = 0.02
     return_steps: PositiveInt = 3
     return_temperature: PositiveFloat | None = 0.1
+    start_weight: PositiveFloat = 1.0
     feature_noise: NonNegativeFloat = 0.1
 
 # %% ../../../nbs/course/07c_td3bc.ipynb #7f6e2a6c
