@@ -4,10 +4,11 @@ BIN := .venv/bin
 READY := .venv/ready
 PEERS := .tools/peers
 DRAWERS := .venv/drawers
+PLAYGROUND := site/playground
 NOTEBOOKS ?= $(shell find nbs -name '*.ipynb' -not -path '*/.*' | sort)
 
 .PHONY: demo test docs lab setup export outputs results studies datasets bench gpu
-.PHONY: gpu-wheels pretrained explorer site-check latex-check lab-check install-check
+.PHONY: gpu-wheels pretrained playground playground-check site-check latex-check lab-check install-check
 .PHONY: test-suite test-sources
 
 demo: setup
@@ -85,17 +86,28 @@ gpu: setup $(PEERS)
 gpu-wheels: $(READY)
 	$(BIN)/python tools/gpu_wheels.py $(ARGS)
 
-docs:
+$(PLAYGROUND)/node_modules/.package-lock.json: $(PLAYGROUND)/package-lock.json
+	npm ci --silent --prefix $(PLAYGROUND)
+
+$(PLAYGROUND)/dist/sizes.json: $(PLAYGROUND)/node_modules/.package-lock.json tools/playground.py \
+		$(wildcard clear_nb/pretrained/*) | $(READY)
+	$(BIN)/python tools/playground.py
+
+playground: $(PLAYGROUND)/dist/sizes.json
+	npm run --silent --prefix $(PLAYGROUND) build
+
+docs: playground
 	sh tools/quarto.sh render
 
-site-check: $(READY) docs
+site-check: setup docs
+	npm run --silent --prefix $(PLAYGROUND) check
 	$(BIN)/python tools/site_check.py
 
 latex-check: $(READY)
 	$(BIN)/python tools/latex_check.py
 
-explorer: setup
-	$(BIN)/python tools/explorer.py $(or $(ARGS),runs/course/runs/*)
+playground-check: setup docs
+	$(BIN)/python tools/playground_check.py results/playground.json
 
 lab-check: setup
 	rm -rf runs/lab-check

@@ -3,7 +3,7 @@ project:
   output-dir: _docs
   render: [nbs/index.ipynb, "nbs/**/*.ipynb", "!nbs/plumbing/"]  # the first is the home page
   post-render: site/plumbing.py
-  resources: [site/katex, site/explorer, site/figures.js]
+  resources: [site/katex, site/playground/dist, site/figures.js]
 ipynb-filters: [site/nbfilter.py]
 
 format:
@@ -22,7 +22,7 @@ website:
     collapse-level: 1
     contents:  # named one by one, since a pattern would nest the pages under their folders
       - {text: Home, href: nbs/index.ipynb}
-      - {text: Explorer, href: nbs/explorer.ipynb}
+      - {text: Playground, href: nbs/playground.ipynb}
       - {href: nbs/course/00_first_look.ipynb, icon: star-fill}
       - section: "1. Rendering distractions"
         contents:
@@ -66,7 +66,7 @@ website:
           - {href: nbs/course/06b_graph.ipynb, text: "The update as one graph (optional)"}
           - {href: nbs/course/06c_training.ipynb, text: "The training loop (optional)"}
           - nbs/course/06d_pipeline.ipynb
-          - {href: nbs/course/06e_speed.ipynb, text: "Where the time goes (optional)"}
+          - nbs/course/06e_speed.ipynb
       - section: "7. Offline RL"
         contents:
           - {href: nbs/course/07_primer.ipynb, icon: star-fill}
@@ -84,6 +84,7 @@ website:
         contents:
           - nbs/course/09a_statistics.ipynb
           - {href: nbs/course/09b_ablation.ipynb, icon: star-fill}
+          - nbs/course/09c_labs.ipynb
       - section: Baselines
         contents:
           - nbs/baselines/00_overview.ipynb

@@ -38,12 +38,12 @@
     },
   };
 
-  const root = document.querySelector(".playground");
+  const root = document.querySelector(".sliders");
   const figure = FIGURES[root.dataset.figure];
   root.innerHTML = figure.sliders.map((name) => {
     const [label, min, max, value] = SLIDERS[name];
     return `<label><span>${label}</span> <output></output>
-      <input type="range" name="${name}" min="${min}" max="${max}" step="0.01" value="${value}"></label>`;
+      <input type="range" aria-label="${label.replace(/<[^>]*>/g, "")}" name="${name}" min="${min}" max="${max}" step="0.01" value="${value}"></label>`;
   }).join("") + '<div class="bars"></div><p aria-live="polite"></p>';
 
   function draw() {

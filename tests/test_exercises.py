@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from clear_nb.exercises import labs
 from clear_nb.exercises._problems import PROBLEMS
 from clear_nb.exercises.checker import check
 
@@ -100,3 +101,37 @@ def test_the_formula_that_the_wrong_divergences_depart_from_is_accepted():
     attempt = kl()
     attempt.__name__ = "gaussian_kl"
     assert check(attempt)
+
+
+KL, _, CRITIC, ACTOR = (answer for answer, _ in labs.LABS.values())
+WRONG_LOSSES = {
+    "kl_term": [
+        lambda mean_p, std_p, mean_q, std_q: KL(mean_q, std_q, mean_p, std_p),
+        lambda mean_p, std_p, mean_q, std_q: KL(mean_p, std_p, mean_q, std_q) / mean_p.shape[-1],
+        lambda mean_p, std_p, mean_q, std_q: KL(mean_p, std_p, mean_q.detach(), std_q),
+    ],
+    "game": [
+        lambda error, latents: (error(latents), -error(latents)),
+        lambda error, latents: (error(latents.detach()), error(latents)),
+        lambda error, latents: (error(latents.detach()), -error(latents.detach())),
+        lambda error, latents: error(latents.detach()),
+    ],
+    "critic_loss": [
+        lambda q, r, discount, later: (q - r - discount * later.amin(0)).square().mean(1).sum(),
+        lambda q, r, discount, later: CRITIC(q, r, discount, later.mean(0, keepdim=True)),
+        lambda q, r, discount, later: CRITIC(q, r, 0.99, later),
+    ],
+    "actor_loss": [
+        lambda value, chosen, recorded, alpha: ACTOR(value, chosen, recorded, -alpha),
+        lambda value, chosen, recorded, alpha: ACTOR(value, chosen, recorded, 2.5),
+        lambda value, chosen, recorded, alpha: ACTOR(value.detach(), chosen, recorded, alpha),
+    ],
+}
+
+
+@pytest.mark.parametrize("name", labs.LABS)
+def test_wrong_losses_are_refused_for_their_values_or_gradients(name):
+    for attempt in WRONG_LOSSES[name]:
+        attempt.__name__ = name
+        feedback = labs.check(attempt)
+        assert not feedback and " is wrong." in feedback.message, feedback

@@ -10,7 +10,8 @@ from clear_nb.worlds.tasks import TASKS
 
 
 @pytest.mark.parametrize(
-    ("task", "method"), [("cheetah-run", "clear"), *((task, "clear-lens") for task in TASKS)]
+    ("task", "method"),
+    [("cheetah-run", "clear"), ("walker-walk", "clear"), *((task, "clear-lens") for task in TASKS)],
 )
 def test_a_shipped_run_finds_its_agent(task, method):
     run = clear_nb.load_pretrained(task, method)
@@ -35,4 +36,4 @@ def test_the_shipped_finger_spins():
 
 def test_a_run_that_is_not_shipped_is_named():
     with pytest.raises(clear_nb.UserError, match="clear on cheetah-run"):
-        clear_nb.load_pretrained("walker-walk", "clear")
+        clear_nb.load_pretrained("hopper-hop", "clear")

@@ -1,9 +1,8 @@
 """What a reader does on the site, beyond reading. `site_check.py` calls each of these."""
 
-from collections.abc import Iterator
 from itertools import product
 
-from playwright.sync_api import Locator, Page, expect
+from playwright.sync_api import Page, expect
 
 from clear_nb.information.elbo import disentangled_objective
 from clear_nb.information.exopomdp import switch_encoder, two_switches
@@ -50,8 +49,8 @@ def try_keyboard(page: Page, home: str) -> None:
 
 def shown_after(page: Page, **sliders: float) -> dict[str, float]:
     for name, value in sliders.items():
-        page.locator(f".playground input[name={name}]").fill(f"{value:g}")
-    bars = page.locator(".playground [data-name]").all()
+        page.locator(f".sliders input[name={name}]").fill(f"{value:g}")
+    bars = page.locator(".sliders [data-name]").all()
     assert len(bars) == 4
     return {str(bar.get_attribute("data-name")): float(bar.inner_text()) for bar in bars}
 
@@ -81,73 +80,4 @@ def try_sliders(page: Page, home: str) -> None:
             assert abs(shown - exact - inverse * regulariser(joint)) < 1e-3, (name, sliders)
 
 
-def choices(pane: Locator, *labels: str) -> Iterator[None]:
-    """Set the menus with these labels to each combination that they offer."""
-    menu = pane.get_by_role("combobox", name=labels[0])
-    for value in menu.locator("option").all_text_contents():
-        menu.select_option(value)
-        yield from choices(pane, *labels[1:]) if labels[1:] else [None]
-
-
-def pictures(pane: Locator) -> str:
-    expect(pane).to_have_attribute("aria-busy", "false")
-    return str(pane.locator("canvas").evaluate_all("all => all.map(c => c.toDataURL()).join()"))
-
-
-def try_explorer(page: Page, home: str) -> None:
-    """Every choice must show another picture, which the slider must move."""
-    page.goto(home + "nbs/explorer.html")
-    left = page.locator("#left")
-    seen = []
-    for _ in choices(left, "Task", "Distraction", "Method"):
-        expect(left.locator("p")).to_contain_text("return")
-        for frame in ("0", "9"):
-            page.get_by_role("slider").fill(frame)
-            seen.append(pictures(left))
-    assert len(set(seen)) == len(seen) == 2 * page.evaluate("RUNS.length"), "The explorer is stuck."
-
-
-def try_back(page: Page, home: str) -> None:
-    """The address must hold the choice, through a link and Back."""
-    page.goto(home + "nbs/explorer.html")
-    left = page.locator("#left")
-    menu = left.get_by_role("combobox", name="Method")
-    first = pictures(left)
-    assert first != pictures(page.locator("#right"))
-    menu.select_option("rssm")
-    chosen = pictures(left)
-    assert chosen == pictures(page.locator("#right")) and "left=" in page.url
-
-    page.get_by_role("link", name="InfoGating").last.click()
-    page.wait_for_url("**/12_infogating.html")
-    for method, wanted in [("rssm", chosen), ("clear", first)]:
-        page.go_back()
-        expect(menu).to_have_value(method)
-        assert pictures(left) == wanted
-
-
-def try_failed_load(page: Page, home: str) -> None:
-    """While a picture is late or lost, the old one must not stand under the new run's name."""
-    page.goto(home + "nbs/explorer.html")
-    left = page.locator("#left")
-    old = pictures(left)
-    held = []
-    page.route("**/*.webp", lambda route: held.append(route))
-    with page.expect_request("**/*.webp"):
-        left.get_by_role("combobox", name="Method").select_option("tia")
-    expect(left.locator("p")).to_have_text("Loading…")
-    held[0].abort()
-    expect(left.locator("p")).to_contain_text("could not be loaded")
-    assert pictures(left) != old
-    page.unroute_all()
-
-
-ACTIONS = (
-    try_search,
-    try_code_link,
-    try_keyboard,
-    try_sliders,
-    try_explorer,
-    try_back,
-    try_failed_load,
-)
+READING_ACTIONS = (try_search, try_code_link, try_keyboard, try_sliders)

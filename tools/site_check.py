@@ -1,16 +1,15 @@
 """Open every page of the built site in Chromium, wide and narrow: `site_check.py [FOLDER]`."""
 
 import sys
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from threading import Thread
 from urllib.parse import unquote, urldefrag
 
-from browser import DESKTOP, PHONE, open_page
+from browser import DESKTOP, PHONE, open_page, serve
+from playground_actions import PLAYGROUND_ACTIONS
 from playwright.sync_api import Error, Page
-from site_actions import ACTIONS
+from site_actions import READING_ACTIONS
 
+ACTIONS = (*READING_ACTIONS, *PLAYGROUND_ACTIONS)
 SITE = Path(sys.argv[1] if sys.argv[1:] else "_docs")
 FAULTS = Path(__file__).with_name("site_faults.js").read_text("utf-8")
 SPOILED = r"""<main><p>\frac12 **bold** ::: <i class="katex-error">x</i><img src="none.png">
@@ -25,11 +24,6 @@ KINDS += "object for a picture, no alternative text, too wide, lost, script, req
 KINDS += "broken link, overlapping number, tiny picture"
 
 
-class Quiet(SimpleHTTPRequestHandler):
-    def log_message(self, *_: object) -> None:
-        pass
-
-
 class Reader:
     """Visits pages, and notes their faults, links and anchors."""
 
@@ -39,11 +33,15 @@ class Reader:
         self.links: set[tuple[str, str]] = set()
         self.anchors: dict[str, list[str]] = {}
         page.on("pageerror", lambda error: self.note(f"script: {error.message}"))
-        page.on("request", lambda ask: ask.url.startswith(home) or self.note(f"request: {ask.url}"))
+        page.on("request", lambda ask: self.check_request(ask.url))
         page.on("response", lambda got: got.status < 400 or self.note(f"request: {got.url}"))
 
     def note(self, fault: str) -> None:
         self.faults.add((self.page.url.removeprefix(self.home), fault))
+
+    def check_request(self, url: str) -> None:
+        if not url.removeprefix("blob:").startswith(self.home.removesuffix("project/")):
+            self.note(f"request: {url}")
 
     def visit(self, name: str) -> None:
         self.page.goto(self.home + name)
@@ -76,10 +74,7 @@ def main() -> None:
     names = sorted(path.relative_to(SITE).as_posix() for path in SITE.glob("nbs/**/*.html"))
     if not names:
         sys.exit(f"{SITE} holds no site. Run `make docs`.")
-    server = ThreadingHTTPServer(("127.0.0.1", 0), partial(Quiet, directory=SITE))
-    Thread(target=server.serve_forever, daemon=True).start()
-    home = f"http://127.0.0.1:{server.server_port}/"
-    with open_page() as page:
+    with serve(SITE) as home, open_page() as page:
         reader = Reader(page, home)
         page.route(
             "**/spoiled", lambda route: route.fulfill(content_type="text/html", body=SPOILED)

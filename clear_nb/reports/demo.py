@@ -121,7 +121,8 @@ def _write_report(out: Path, metrics: Mapping[str, Any], footage: str | None, de
     panels = separation_panels(runs["clear"], episode)
     kept = separation_panels(runs["clear-lens"], episode)
     clips = {name: clip[-60:] for name, clip in panels.items()}
-    write_atomically(out / "separation.gif", animation(clips, fps=12))
+    brief = {name: clips[name] for name in ("observation", "agent", "mask")}
+    write_atomically(out / "separation.gif", animation(brief, fps=12))
     pictures = {name: animation({name: clip}, fps=12) for name, clip in clips.items()}
     pictures["lens"] = animation({"kept": kept["agent"][-60:]}, fps=12)
     write_page(

@@ -90,7 +90,7 @@ def unpack_run(file: Path, folder: Path, device: str = "auto") -> Run:
 
 
 def load_pretrained(task: str, method: str = "clear-lens", device: str = "auto") -> Run:
-    """Open a trained run: `clear-lens` for any of the five tasks, or `clear` for cheetah-run."""
+    """Open a trained run: `clear-lens` on five tasks, or `clear` or `bc` on cheetah and walker."""
     shipped = {tuple(file.stem.split("_")): file for file in sorted(SHIPPED.glob("*.safetensors"))}
     if (task, method) not in shipped:
         choices = ", ".join(f"{name} on {place}" for place, name in shipped)

@@ -1,0 +1,35 @@
+# Publishes the site. In the repository's settings, set Pages' source to GitHub Actions.
+name: Site
+on:
+  push:
+    branches: [main]
+  workflow_dispatch:
+concurrency: pages
+permissions:
+  contents: read
+jobs:
+  build:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with: {python-version: "3.11"}
+      - uses: actions/setup-node@v4
+        with: {node-version: 20}
+      - uses: quarto-dev/quarto-actions/setup@v2
+        with: {version: 1.9.38}
+      - run: make docs
+      - uses: actions/upload-pages-artifact@v3
+        with: {path: _docs}
+  publish:
+    needs: build
+    runs-on: ubuntu-latest
+    permissions:
+      pages: write
+      id-token: write
+    environment:
+      name: github-pages
+      url: ${{ steps.deployment.outputs.page_url }}
+    steps:
+      - id: deployment
+        uses: actions/deploy-pages@v4
