@@ -5,7 +5,7 @@ import { EPISODE } from "./robot";
 import { button, MESSAGES, menu, ROBOTS, Stage, screen } from "./stage";
 
 const SIDES = ["left", "right"];
-const METHODS = { "clear-lens": "clear-lens (ours)", bc: "Behaviour cloning", clear: "CLEAR" };
+const METHODS = { "clear-lens": "clear-lens", bc: "Cloning", clear: "CLEAR" };
 const CLIPS = {
   "unseen-1": "New: a photographer",
   "unseen-0": "New: galaxies",
@@ -19,10 +19,10 @@ const CLIPS = {
 
 function pane(side: string): string {
   return `<div>${menu(`Agent on the ${side}`, side, METHODS)}
+    <p>Return <b id="${side}-return">0</b> <span id="${side}-last"></span></p>
     <div class="screens">
       ${screen(`${side}-frame`, "What it gets")}${screen(`${side}-kept`, "What it keeps")}
-    </div>
-    <p>Return <b id="${side}-return">0</b> <span id="${side}-last"></span></p></div>`;
+    </div></div>`;
 }
 
 const HTML = `
@@ -97,7 +97,7 @@ export class Race extends Stage {
 
   protected async restart(): Promise<void> {
     for (const [index, { earned }] of this.scenes.entries()) {
-      const finished = this.steps > EPISODE ? `(last episode: ${earned.toFixed(0)})` : "";
+      const finished = this.steps > EPISODE ? `(last: ${earned.toFixed(0)})` : "";
       this.find(`#${SIDES[index]}-last`).textContent = finished;
     }
     await super.restart();
