@@ -74,9 +74,12 @@ def figures() -> dict[Path, str]:
         f"mean score of `clear-lens` is {ours:.0f}. That of the paper's own means for CLEAR is "
         f"{theirs:.0f}, on other data, other backgrounds and larger frames."
     )
+    equal = study("10-equal-data").query("variant == 'clear' and seed == 1")
+    clear = interquartile_mean([np.array([score]) for score in equal["score"]]).value
     points = [
         lead,
-        "The other offline methods were run on 160 episodes, where `clear-lens` had 444. There the "
+        f"On the same data, with one seed in each of those settings, our CLEAR scores {clear:.0f}.",
+        "The full comparison has 160 episodes in place of 444, and `start_weight=1`. There the "
         f"same settings give {iqm['clear-plus']:.0f} for `clear-plus` and {iqm['clear']:.0f} for "
         "our CLEAR.",
         f"On those episodes, the cheetah under video: {ranking(rows, 'multi-video')}.",
