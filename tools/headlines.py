@@ -78,7 +78,7 @@ def figures() -> dict[Path, str]:
     clear = interquartile_mean([np.array([score]) for score in equal["score"]]).value
     points = [
         lead,
-        f"On the same data, with one seed in each of those settings, our CLEAR scores {clear:.0f}.",
+        f"On the same data, with one seed in each setting, that of our CLEAR is {clear:.0f}.",
         "The full comparison has 160 episodes in place of 444, and `start_weight=1`. There the "
         f"same settings give {iqm['clear-plus']:.0f} for `clear-plus` and {iqm['clear']:.0f} for "
         "our CLEAR.",
