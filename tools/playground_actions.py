@@ -88,6 +88,7 @@ def try_own_backgrounds(page: Page, home: str) -> None:
         for _ in range(10):
             file.mux(stream.encode(av.VideoFrame.from_image(Image.new("RGB", (64, 48), GREEN))))
         file.mux(stream.encode())
+    page.locator("#race [name=play]").click()  # a film is drawn afresh at each step
     offer(page, "green.webm", "video/webm", film.getvalue())
     expect_sky(page, GREEN)
 

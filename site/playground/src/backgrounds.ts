@@ -56,8 +56,10 @@ async function filmed(source: File | MediaStream): Promise<Background> {
   video.playsInline = true;
   if (source instanceof File) video.src = URL.createObjectURL(source);
   else video.srcObject = source;
+  const firstFrame = new Promise((arrived) => video.requestVideoFrameCallback(arrived));
   await video.play();
   if (!video.videoWidth) throw new Error("It has sound only.");
+  await firstFrame; // until then it would be drawn black
   return {
     at: () => shrunk(video, video.videoWidth, video.videoHeight),
     setPlaying: (playing) => (playing ? video.play().catch(() => {}) : video.pause()),
