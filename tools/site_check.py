@@ -33,15 +33,14 @@ class Reader:
         self.links: set[tuple[str, str]] = set()
         self.anchors: dict[str, list[str]] = {}
         page.on("pageerror", lambda error: self.note(f"script: {error.message}"))
-        page.on("request", lambda ask: self.check_request(ask.url))
+        local = (home, "blob:")  # the second is a file that the reader chose
+        page.on(
+            "request", lambda ask: ask.url.startswith(local) or self.note(f"request: {ask.url}")
+        )
         page.on("response", lambda got: got.status < 400 or self.note(f"request: {got.url}"))
 
     def note(self, fault: str) -> None:
         self.faults.add((self.page.url.removeprefix(self.home), fault))
-
-    def check_request(self, url: str) -> None:
-        if not url.removeprefix("blob:").startswith(self.home.removesuffix("project/")):
-            self.note(f"request: {url}")
 
     def visit(self, name: str) -> None:
         self.page.goto(self.home + name)

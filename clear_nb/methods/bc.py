@@ -66,15 +66,15 @@ class Cloning(FrameStack):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
+        quick = {"training.updates": 3000, "model.shift": 0, "model.start_weight": 4}
         by_preset: dict[str, dict[str, Any]] = {
-            "quick": QUICK_STACKS
-            | {"training.updates": 3000, "model.shift": 0, "model.start_weight": 4},
+            "quick": QUICK_STACKS | quick,
             "paper": {"training.updates": 100_000, "model.return_temperature": None},
         }
-        for_an_arm = (
-            ARM_DEFAULTS | {"model.start_weight": 1} if origin.get("smooth_actions") else {}
-        )
-        return super().defaults(preset, origin) | by_preset.get(preset, {}) | for_an_arm
+        settings = super().defaults(preset, origin) | by_preset.get(preset, {})
+        if origin.get("smooth_actions"):
+            settings |= ARM_DEFAULTS | {"model.start_weight": 1}
+        return settings
 
     def embed(self, pixels: Tensor) -> Tensor:
         if self.config.keypoints:  # the older frames would give an arm's last action away

@@ -31,10 +31,9 @@ class TrueState(Method):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
+        plain = {"policy.whitening": 0, "policy.start_weight": 1}
         quick = {"policy.updates": 10_000, "policy.feature_noise": 0.03}
-        return {"policy.whitening": 0, "policy.start_weight": 1} | (
-            quick if preset == "quick" else {}
-        )
+        return plain | quick if preset == "quick" else plain
 
     def step(self, memory: None, action: Tensor, frame: Tensor) -> tuple[Tensor, None]:
         return frame.float(), None

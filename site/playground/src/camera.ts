@@ -4,7 +4,7 @@
  */
 
 import type { Robot } from "./robot";
-import { add, column, dot, unit, type Vector, vector } from "./vectors";
+import { add, column, dot, scaled, unit, type Vector, vector } from "./vectors";
 
 export const SIZE = 48;
 const SIDE = 2 * SIZE;
@@ -55,7 +55,7 @@ export class Camera {
     for (let index = 0; index < SIDE * SIDE; index++) {
       const x = this.pitch * ((index % SIDE) + 0.5 - SIZE);
       const y = this.pitch * (SIZE - 0.5 - Math.floor(index / SIDE));
-      this.rays.push(add(add(add([0, 0, 0], back, -1), right, x), up, y));
+      this.rays.push(add(add(scaled(back, -1), right, x), up, y));
     }
   }
 
@@ -77,7 +77,7 @@ export class Camera {
       const upwards = add(up, ray, -up[2] / ray[2]);
       const blur = 1.5 * depth * this.pitch * Math.max(1, Math.sqrt(dot(upwards, upwards)));
       const shade = 0.05 * stripes(x, blur) * stripes(y - halfWidth, blur);
-      const light = Math.min(this.lighting(add([0, 0, 0], ray, depth), [0, 0, 1], lamp)[0], 1);
+      const light = Math.min(this.lighting(scaled(ray, depth), [0, 0, 1], lamp)[0], 1);
       this.depths[index] = depth;
       for (let channel = 0; channel < 3; channel++) {
         this.colours[3 * index + channel] = light * (0.15 + 0.1 * channel + shade);
@@ -87,7 +87,7 @@ export class Camera {
 
   /** OpenGL's diffuse and specular terms, for MuJoCo's headlight and the robot's spotlight. */
   private lighting(place: Vector, normal: Vector, lamp: Vector): [number, number] {
-    const toEye = unit(add([0, 0, 0], place, -1));
+    const toEye = unit(scaled(place, -1));
     const terms = (toLight: Vector): [number, number] => {
       const facing = dot(normal, toLight);
       return facing > 0 ? [facing, dot(normal, unit(add(toLight, toEye))) ** 64] : [0, 0];
@@ -118,12 +118,12 @@ export class Camera {
     const paint = vector(model.mat_rgba.subarray(4 * model.geom_matid[shape]));
     const lamp = this.seen(data.light_xpos, 0);
     const [left, right] = this.span(capsule, this.axes[0]);
-    const [top, bottom] = this.span(capsule, add([0, 0, 0], this.axes[1], -1));
+    const [top, bottom] = this.span(capsule, scaled(this.axes[1], -1));
     for (let row = top; row <= bottom; row++) {
       for (let index = row * SIDE + left; index <= row * SIDE + right; index++) {
         const depth = distanceTo(capsule, this.rays[index]);
         if (!(depth < this.depths[index])) continue;
-        const place = add([0, 0, 0], this.rays[index], depth);
+        const place = scaled(this.rays[index], depth);
         const outwards = add(place, centre, -1);
         const along = Math.min(Math.max(dot(outwards, axis), -halfLength), halfLength);
         const [diffuse, specular] = this.lighting(place, unit(add(outwards, axis, -along)), lamp);

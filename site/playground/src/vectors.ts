@@ -20,6 +20,10 @@ export function add(a: Vector, b: Vector, scale = 1): Vector {
   return [a[0] + scale * b[0], a[1] + scale * b[1], a[2] + scale * b[2]];
 }
 
+export function scaled(a: Vector, scale: number): Vector {
+  return [scale * a[0], scale * a[1], scale * a[2]];
+}
+
 export function unit(a: Vector): Vector {
-  return add([0, 0, 0], a, 1 / Math.sqrt(dot(a, a)));
+  return scaled(a, 1 / Math.sqrt(dot(a, a)));
 }
