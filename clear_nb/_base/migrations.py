@@ -16,6 +16,7 @@ from typing import Any
 # %% ../../nbs/plumbing/base/migrations.ipynb #d638f6e8
 ADDED: dict[str, Any] = {
     "model.chunk": 1,
+    "model.deaf_share": 0.0,
     "model.frame_teacher": None,
     "model.keypoints": 0,
     "model.outlines": False,
@@ -111,7 +112,10 @@ def once_shared(preset: str, method: str, origin: Mapping[str, Any]) -> dict[str
 
 
 def without_added(values: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in values.items() if (key, value) not in ADDED.items()}
+    added = dict(ADDED)
+    if "model.mask_price" in values:  # clear-plus has always had this one
+        del added["model.deaf_share"]
+    return {key: value for key, value in values.items() if (key, value) not in added.items()}
 
 
 def with_revisions(value: Any, revisions: Mapping[str, int]) -> Any:

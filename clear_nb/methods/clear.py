@@ -6,8 +6,9 @@
 __all__ = ['InverseDynamics', 'ClearConfig', 'Clear']
 
 # %% ../../nbs/course/05b_clear.ipynb #6719584d
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from pydantic import NonNegativeFloat, PositiveFloat
@@ -60,6 +61,12 @@ class Clear(TwoLatent):
         shared = (spec.action_size, config.embedding_size, config.action_variance)
         self.inverse = InverseDynamics(self.feature_size, *shared)
         self.adversary = InverseDynamics(config.exogenous_size, *shared)
+
+    @classmethod
+    def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
+        quick = {"model.deaf_share": 0.5, "model.inverse_weight": 0.3}
+        quick |= {"training.window": 5, "training.updates": 2000}
+        return super().defaults(preset, origin) | (quick if preset == "quick" else {})
 
     def groups(self) -> dict[str, list[nn.Parameter]]:
         model = [p for name, p in self.named_parameters() if not name.startswith("adversary.")]

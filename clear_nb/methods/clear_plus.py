@@ -45,17 +45,6 @@ class ClearPlus(Clear):
     def in_patches(self, frames: Tensor) -> bool:
         return False  # the hand-written loss does not give the mask
 
-    def _heard(self, actions: Tensor) -> Tensor:
-        share = self.config.deaf_share
-        deaf = round(share * len(actions)) if self.training or not share else len(actions)
-        return torch.cat([torch.zeros_like(actions[:deaf]), actions[deaf:]])
-
-    def filter(self, pixels: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        return super().filter(pixels, self._heard(actions))
-
-    def step(self, memory: Tensor | None, action: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
-        return super().step(memory, self._heard(action), frame)
-
     def reconstruction_loss(
         self, features: Tensor, exogenous: Tensor, target: Tensor, patches: bool
     ) -> Objective:

@@ -15,6 +15,7 @@ from .._base.errors import UserError
 from ..data.windows import Spec
 from .base import Layers, Method, ModelConfig
 from .clear import Clear
+from .two_latents import TwoLatent
 
 # %% ../../nbs/course/07d_controls.ipynb #4bcac68e
 class TrueState(Method):
@@ -41,6 +42,10 @@ class TrueState(Method):
 # %% ../../nbs/course/07d_controls.ipynb #1ef40c59
 class Blind(Clear):
     """CLEAR with a state encoder that is given the actions and no pixels."""
+
+    @classmethod
+    def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
+        return TwoLatent.defaults(preset, origin)  # without CLEAR's own, which hide the actions
 
     def embed(self, pixels: Tensor) -> Tensor:
         return pixels.new_zeros(*pixels.shape[:-3], self.config.embedding_size)

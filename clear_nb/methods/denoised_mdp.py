@@ -95,7 +95,7 @@ class DenoisedMdp(RewardMethod):
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         config = self.config
         shown, target = self.inputs(batch.frames)
-        both, x_kl, y_kl = self.rssm(self.embed(shown), batch.actions)
+        both, x_kl, y_kl = self.rssm(self.embed(shown), self.heard(batch.actions))
         x, y = both.chunk(2, -1)
         reward = self.reward(x) + self.noise_reward(y)
         terms = {
@@ -108,13 +108,13 @@ class DenoisedMdp(RewardMethod):
         yield Objective(terms, {"state_kl": alpha, "noise_kl": alpha * config.noise_price})
 
     def _both(self, frames: Tensor, actions: Tensor) -> Tensor:
-        return unroll(self.rssm.step, None, self.embed(to_pixels(frames)), actions)[0]
+        return unroll(self.rssm.step, None, self.embed(to_pixels(frames)), self.heard(actions))[0]
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
         return self._both(frames, actions)[..., : self.feature_size]
 
     def step(self, memory: Tensor | None, action: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
-        both, _ = self.rssm.step(memory, action, self.embed(to_pixels(frame)))
+        both, _ = self.rssm.step(memory, self.heard(action), self.embed(to_pixels(frame)))
         return both[:, : self.feature_size], both
 
     def separate(self, frames: Tensor, actions: Tensor) -> Layers:

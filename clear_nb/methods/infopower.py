@@ -80,7 +80,7 @@ class InfoPower(RewardMethod):
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         config = self.config
         embeddings = self.embed(self.inputs(batch.frames)[0])
-        features, posterior, prior = self.rssm(embeddings, batch.actions)
+        features, posterior, prior = self.rssm(embeddings, self.heard(batch.actions))
         shown = {
             "state_kl": kl_divergence(posterior, prior).mean(),
             "reward": reward_nll(self.reward(features), batch, config.reward_variance),

@@ -131,7 +131,7 @@ class IsoDream(RewardMethod):
         config = self.config
         shown, target = self.inputs(batch.frames)
         embeddings = self.embed(shown)
-        features, posterior, prior = self.rssm(embeddings, batch.actions)
+        features, posterior, prior = self.rssm(embeddings, self.heard(batch.actions))
         layers = self._compose(features[:, 1:], self.free(target)[:, 1:], self.still(target))
         action = self.inverse(embeddings[:, 1:] - embeddings[:, :-1])
         terms = {

@@ -63,7 +63,7 @@ class Repo(RewardMethod):
     def objectives(self, batch: Batch, update: int) -> Iterator[Objective]:
         config = self.config
         shown, target = self.inputs(batch.frames)
-        features, posterior, prior = self.rssm(self.embed(shown), batch.actions)
+        features, posterior, prior = self.rssm(self.embed(shown), self.heard(batch.actions))
         kl = balanced_kl(posterior, prior, 5 / 6)
         beta = config.state_kl_weight * self.log_rise.detach().exp()
         reward = reward_nll(self.reward(features), batch, config.reward_variance)

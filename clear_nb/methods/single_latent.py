@@ -8,9 +8,10 @@ __all__ = ['StateConfig', 'StateEncoder', 'SingleLatent']
 # %% ../../nbs/course/04g_single_latent.ipynb #6cfac5bb
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from ..data.windows import Batch, Spec
@@ -36,6 +37,7 @@ class StateConfig(ModelConfig):
     deterministic_size: PositiveInt = 200  # the paper's, App. H.3
     pixel_variance: PositiveFloat = 0.02  # σ²
     state_kl_weight: NonNegativeFloat = 1.0  # c_S
+    deaf_share: Annotated[float, Field(ge=0, le=1)] = 0.0  # of the training windows
     stay_in_patches: bool = True  # on a CPU: the same loss, computed faster
 
 
@@ -85,9 +87,17 @@ class StateEncoder(Method):
         embeddings: Tensor = self.encoder(pixels)
         return embeddings
 
+    def heard(self, actions: Tensor) -> Tensor:
+        """What the RSSM is told of the actions. A deaf window is told zeros."""
+        share = self.config.deaf_share
+        if not share:
+            return actions
+        deaf = round(share * len(actions)) if self.training else len(actions)
+        return torch.cat([torch.zeros_like(actions[:deaf]), actions[deaf:]])
+
     def filter(self, pixels: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The (B, T+1, D) features, and their mean KL divergence from the prior."""
-        features, posterior, prior = self.rssm(self.embed(pixels), actions)
+        features, posterior, prior = self.rssm(self.embed(pixels), self.heard(actions))
         return features, kl_divergence(posterior, prior).mean()
 
     def encode(self, frames: Tensor, actions: Tensor) -> Tensor:
@@ -95,7 +105,7 @@ class StateEncoder(Method):
 
     def step(self, memory: Tensor | None, action: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
         memory = action.new_zeros(len(action), self.feature_size) if memory is None else memory
-        features, _ = self.rssm.step(memory, action, self.embed(to_pixels(frame)))
+        features, _ = self.rssm.step(memory, self.heard(action), self.embed(to_pixels(frame)))
         return features, features
 
 # %% ../../nbs/course/04g_single_latent.ipynb #1923b57d

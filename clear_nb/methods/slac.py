@@ -112,7 +112,7 @@ class Slac(RewardMethod):
         yield Objective(terms, {"state_kl": self.config.state_kl_weight})
 
     def step(self, memory: Tensor | None, action: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
-        features, _ = self.rssm.step(memory, action, self.embed(to_pixels(frame)))
+        features, _ = self.rssm.step(memory, self.heard(action), self.embed(to_pixels(frame)))
         return features, features
 
     def separate(self, frames: Tensor, actions: Tensor) -> Layers:

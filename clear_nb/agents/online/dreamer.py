@@ -51,7 +51,7 @@ class Dreamer(OnlineAgent):
     """DisWM. With no code and no teacher, it is DreamerV2."""
 
     Config = DreamerConfig
-    unread = ["model.stay_in_patches"]
+    unread = ["model.stay_in_patches", "model.deaf_share"]
     config: DreamerConfig
     World: ClassVar[type[WorldModel]] = WorldModel
     Behaviour: ClassVar[type[ActorCritic]] = ActorCritic
