@@ -42,8 +42,8 @@ test-suite:
 test-sources:
 	$(BIN)/python tools/check_export.py
 	$(BIN)/mypy clear_nb
-	$(BIN)/nbdev_test --n_workers 2 --path nbs/course --file_re '^0(2f|4e)_'
-	$(BIN)/pytest -q --nbval-lax --nbval-current-env nbs/course/02f_windows.ipynb
+	$(BIN)/nbdev_test --n_workers 2 --path nbs/course --file_re '^0(2|4d)_'
+	$(BIN)/pytest -q --nbval-lax --nbval-current-env nbs/course/02_datasets.ipynb
 
 export: $(READY)
 	$(BIN)/nbdev_export

@@ -24,21 +24,8 @@ website:
       - {text: Home, href: nbs/index.ipynb}
       - {text: Playground, href: nbs/playground.ipynb}
       - {href: nbs/course/00_first_look.ipynb, icon: star-fill}
-      - section: "1. Rendering distractions"
-        contents:
-          - nbs/course/01a_simulator.ipynb
-          - {href: nbs/course/01b_camera.ipynb, text: "A fast camera (optional)"}
-          - nbs/course/01c_clips.ipynb
-          - {href: nbs/course/01d_distractions.ipynb, icon: star-fill}
-          - nbs/course/01e_environment.ipynb
-      - section: "2. Offline datasets"
-        contents:
-          - nbs/course/02a_behaviour.ipynb
-          - nbs/course/02b_episodes.ipynb
-          - {href: nbs/course/02c_store.ipynb, text: "The store (optional)"}
-          - nbs/course/02d_generate.ipynb
-          - nbs/course/02e_gallery.ipynb
-          - nbs/course/02f_windows.ipynb
+      - {href: nbs/course/01_rendering.ipynb, icon: star-fill}
+      - {href: nbs/course/02_datasets.ipynb, icon: star-fill}
       - section: "3. The ExoPOMDP"
         contents:
           - {href: nbs/course/03a_information.ipynb, icon: star-fill}
@@ -48,43 +35,62 @@ website:
         contents:
           - {href: nbs/course/04a_bounds.ipynb, icon: star-fill}
           - nbs/course/04b_layers.ipynb
-          - nbs/course/04c_images.ipynb
-          - nbs/course/04d_rssm.ipynb
-          - nbs/course/04e_learner.ipynb
-          - nbs/course/04f_methods.ipynb
-          - nbs/course/04g_single_latent.ipynb
-          - nbs/course/04h_two_latents.ipynb
+          - nbs/course/04c_rssm.ipynb
+          - nbs/course/04d_learner.ipynb
+          - nbs/course/04e_methods.ipynb
+          - nbs/course/04f_single_latent.ipynb
+          - nbs/course/04g_two_latents.ipynb
       - section: "5. The regulariser"
         contents:
           - {href: nbs/course/05a_bounds.ipynb, icon: star-fill}
           - nbs/course/05b_clear.ipynb
           - nbs/course/05c_optima.ipynb
           - {href: nbs/course/05d_one_page.ipynb, icon: star-fill}
-      - section: "6. Training"
+      - section: "6. Training, and GPUs"
         contents:
           - nbs/course/06a_update.ipynb
-          - {href: nbs/course/06b_graph.ipynb, text: "The update as one graph (optional)"}
-          - {href: nbs/course/06c_training.ipynb, text: "The training loop (optional)"}
-          - nbs/course/06d_pipeline.ipynb
-          - nbs/course/06e_speed.ipynb
+          - nbs/course/06b_pipeline.ipynb
+          - nbs/course/06c_speed.ipynb
       - section: "7. Offline RL"
         contents:
-          - {href: nbs/course/07_primer.ipynb, icon: star-fill}
-          - nbs/course/07a_critics.ipynb
-          - nbs/course/07b_transitions.ipynb
-          - nbs/course/07c_td3bc.ipynb
-          - nbs/course/07d_controls.ipynb
-          - nbs/course/07e_policy.ipynb
+          - {href: nbs/course/07a_primer.ipynb, icon: star-fill}
+          - nbs/course/07b_critics.ipynb
+          - nbs/course/07c_transitions.ipynb
+          - nbs/course/07d_td3bc.ipynb
+          - nbs/course/07e_controls.ipynb
           - nbs/course/07f_rollouts.ipynb
       - section: "8. What did it learn?"
         contents:
-          - nbs/course/08a_probes.ipynb
+          - {href: nbs/course/08a_probes.ipynb, icon: star-fill}
           - {href: nbs/course/08b_what_it_learned.ipynb, icon: star-fill}
       - section: "9. The ablation"
         contents:
-          - nbs/course/09a_statistics.ipynb
-          - {href: nbs/course/09b_ablation.ipynb, icon: star-fill}
-          - nbs/course/09c_labs.ipynb
+          - {href: nbs/course/09a_ablation.ipynb, icon: star-fill}
+          - nbs/course/09b_labs.ipynb
+      - text: "---"
+      - section: "10. Beyond the paper"
+        contents:
+          - nbs/beyond/10a_comparison.ipynb
+          - nbs/beyond/10b_lens.ipynb
+          - nbs/beyond/10c_clear_lens.ipynb
+          - nbs/beyond/10d_lens_results.ipynb
+      - section: "11. Disentangling"
+        contents:
+          - nbs/diswm/11a_video_model.ipynb
+          - nbs/diswm/11b_disentanglement.ipynb
+      - {text: "12. Latent distillation", href: nbs/diswm/12_distillation.ipynb}
+      - section: "13. Learning in imagination"
+        contents:
+          - nbs/diswm/13a_imagination.ipynb
+          - nbs/diswm/13b_agent.ipynb
+          - nbs/diswm/13c_dreamer.ipynb
+          - nbs/diswm/13d_online.ipynb
+          - nbs/diswm/13e_true_state.ipynb
+      - section: "14. Transfer results"
+        contents:
+          - nbs/diswm/14_results.ipynb
+          - nbs/diswm/14b_fair_test.ipynb
+      - text: "---"
       - section: Baselines
         contents:
           - nbs/baselines/00_overview.ipynb
@@ -102,31 +108,12 @@ website:
           - nbs/baselines/11_acro.ipynb
           - nbs/baselines/12_infogating.ipynb
           - nbs/baselines/13_dinov2.ipynb
-      - section: "10. The comparison"
-        contents:
-          - nbs/course/10a_comparison.ipynb
-          - nbs/course/10b_clear_plus.ipynb
-          - nbs/course/10c_lens.ipynb
-          - nbs/course/10d_clear_lens.ipynb
-          - nbs/course/10e_lens_results.ipynb
       - section: More offline learners
         contents:
           - nbs/baselines/16_cloning.ipynb
           - nbs/baselines/17_iql.ipynb
           - nbs/baselines/18_rebrac.ipynb
           - nbs/baselines/19_learners.ipynb
-      - section: "11. Disentangling"
-        contents:
-          - nbs/diswm/11a_video_model.ipynb
-          - nbs/diswm/11b_disentanglement.ipynb
-      - {text: "12. Latent distillation", href: nbs/diswm/12_distillation.ipynb}
-      - section: "13. Learning in imagination"
-        contents:
-          - nbs/diswm/13a_imagination.ipynb
-          - nbs/diswm/13b_agent.ipynb
-          - nbs/diswm/13c_dreamer.ipynb
-          - nbs/diswm/13d_online.ipynb
-          - nbs/diswm/13e_true_state.ipynb
       - section: Online baselines
         contents:
           - nbs/baselines/14_finetuning.ipynb
@@ -137,10 +124,6 @@ website:
           - nbs/baselines/22_td_mpc2.ipynb
           - nbs/baselines/22b_td_mpc2_state.ipynb
           - nbs/baselines/23_contextwm.ipynb
-      - section: "14. Transfer results"
-        contents:
-          - nbs/diswm/14_results.ipynb
-          - nbs/diswm/14b_fair_test.ipynb
       - section: How-to
         contents:
           - nbs/howto/own_data.ipynb
@@ -154,6 +137,12 @@ website:
           - nbs/howto/troubleshooting.ipynb
       - section: Appendix
         contents:
+          - nbs/appendix/distractions.ipynb
+          - nbs/appendix/clips.ipynb
+          - nbs/appendix/images.ipynb
+          - nbs/appendix/graph.ipynb
+          - nbs/appendix/statistics.ipynb
+          - nbs/appendix/clear_plus.ipynb
           - nbs/appendix/sac.ipynb
           - nbs/appendix/behaviour_training.ipynb
           - nbs/appendix/by_hand.ipynb
@@ -165,6 +154,7 @@ website:
       - section: Reference
         contents:
           - nbs/reference/results.ipynb
+          - nbs/reference/gallery.ipynb
           - nbs/reference/performance.ipynb
           - nbs/reference/cli.ipynb
           - nbs/reference/api.ipynb

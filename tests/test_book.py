@@ -28,10 +28,18 @@ def test_the_sidebar_names_every_page_once():
     assert len(pages) <= 125
 
 
+def test_the_thread_is_short_and_soon_reaches_its_first_idea():
+    pages = sorted(ROOT.glob("nbs/course/*.ipynb"))
+    early = [page for page in pages if page.name < "03"]
+    cells = [cell for page in early for cell in json.loads(page.read_bytes())["cells"]]
+    assert len(pages) <= 30
+    assert 0 < sum(len(cell["source"]) for cell in cells if cell["cell_type"] == "code") <= 400
+
+
 def test_each_chapter_opens_with_its_measured_time():
     times = pd.read_csv(ROOT / "results/course.csv")
     chapters = times.groupby(times["notebook"].str.extract(r"/(\d\d)")[0])
-    assert set(chapters.groups) == set(re.findall(r"(?:course|diswm)/(\d\d)", " ".join(NAMES)))
+    assert set(chapters.groups) == set(re.findall(r"(?:course|beyond|diswm)/(\d\d)", " ".join(NAMES)))
     for _, pages in chapters:
         minutes = round(pages["seconds"].sum() / 60)
         opening = (ROOT / pages["notebook"].iloc[0]).read_text("utf-8")
@@ -137,8 +145,7 @@ def test_each_chapter_links_a_term_where_it_first_uses_it():
 
 def test_each_chapter_has_a_summary_a_function_to_write_and_further_reading():
     for number in range(1, 15):
-        pages = [*ROOT.glob(f"nbs/course/{number:02}*.ipynb")]
-        pages += ROOT.glob(f"nbs/diswm/{number:02}*.ipynb")
+        pages = [ROOT / name for name in NAMES if re.search(f"(course|beyond|diswm)/{number:02}", name)]
         text = "".join(page.read_text("utf-8") for page in pages)
         assert "## Summary" in text and "## Further reading" in text, number
         assert any(f"assert check({name})" in text for name in PROBLEMS), number

@@ -74,10 +74,10 @@ def joint(seed):
     world = random_exopomdp(states, distractors, actions, frames)
     if seed >= 6:
         world = replace(world, policy=random_table(states, distractors, actions))
-    state = Encoder(random_table(ENCODERS, codes, actions, frames, codes), "code action frame")
+    state = Encoder(random_table(ENCODERS, codes, actions, frames, codes), "latent action frame")
     exogenous = Encoder(random_table(ENCODERS, frames, others))
     if seed % 2:
-        exogenous = Encoder(random_table(ENCODERS, others, frames, others), "code frame")
+        exogenous = Encoder(random_table(ENCODERS, others, frames, others), "latent frame")
     return world.unroll(3, state, exogenous)
 
 

@@ -47,7 +47,7 @@ def test_an_episode_matches_a_sum_over_every_outcome():
             totals[tuple(outcome[names.index(name)] for name in variables.split())] += chance
         return -sum(p * math.log2(p) for p in totals.values())
 
-    joint = world.unroll(2, Encoder(encoder, reads="code action frame"))
+    joint = world.unroll(2, Encoder(encoder, reads="latent action frame"))
     assert joint.table(" ".join(names)).flatten().tolist() == pytest.approx(list(chances.values()))
     expected = entropy("Shat2 A1") + entropy("E1 O2 A1") - entropy("Shat2 E1 O2 A1") - entropy("A1")
     assert abs(joint.information("Shat2", "O2 E1", given="A1") - expected) < 1e-9
@@ -64,8 +64,8 @@ def test_a_batch_gives_what_its_members_give_alone():
 
 def test_the_order_of_an_encoders_inputs_is_the_order_of_its_axes():
     world, table = random_exopomdp(), random_table(3, 2, 4, 3)
-    usual = world.unroll(3, Encoder(table, "code action frame"))
-    turned = world.unroll(3, Encoder(table.permute(2, 0, 1, 3), "frame code action"))
+    usual = world.unroll(3, Encoder(table, "latent action frame"))
+    turned = world.unroll(3, Encoder(table.permute(2, 0, 1, 3), "frame latent action"))
     assert_close(usual.table("Shat1 Shat3 S3"), turned.table("Shat1 Shat3 S3"))
 
 
@@ -125,7 +125,7 @@ def test_maximise_finds_the_best_guess_and_keeps_zeros():
         (lambda: WORLD.unroll(0), "at least one step"),
         (lambda: WORLD.unroll(2, Encoder(torch.eye(3))), "Shat1 has shape"),
         (lambda: Encoder(torch.eye(4), reads="state"), "Unknown encoder input"),
-        (lambda: Encoder(torch.eye(4), reads="code frame"), "an axis for each"),
+        (lambda: Encoder(torch.eye(4), reads="latent frame"), "an axis for each"),
         (lambda: rule_table(lambda s: s + 1, (2,), 2), "The rule gives 2"),
         (lambda: two_switches(persistence=1.1), "impossible"),
         (lambda: switch_encoder("floor"), "Choose from: agent"),

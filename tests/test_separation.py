@@ -22,7 +22,7 @@ def cheetahs(tmp_path_factory):
         ({}, None),
         ({"model.mask_bias": 0}, "the mask drops the video"),
         ({"model.state_kl_weight": 0}, "the prior predicts the state"),
-        ({"model.exogenous_kl_weight": 0}, "the exogenous code stays near its prior"),
+        ({"model.exogenous_kl_weight": 0}, "the exogenous latent stays near its prior"),
     ],
 )
 def test_clear_separates_unless_a_part_is_broken(cheetahs, tmp_path, broken, noticed):
@@ -36,7 +36,7 @@ def test_clear_separates_unless_a_part_is_broken(cheetahs, tmp_path, broken, not
         "the state holds the pose": scores["state_r2"] > 0.8,
         "the state holds little of the video": scores["distractor_r2"] < 0.65,
         "the prior predicts the state": last["state_kl"] < 30,
-        "the exogenous code stays near its prior": last["exogenous_kl"] < 220,
+        "the exogenous latent stays near its prior": last["exogenous_kl"] < 220,
     }
     failed = [name for name, holds in checks.items() if not holds]
     assert noticed in failed if broken else not failed, (failed, scores, last)

@@ -49,7 +49,7 @@ CLEAR: Boxes = {
     "past": (0.6, 0, "$\\hat{s}_{t-1}$, $a_{t-1}$", DATA),
     "o": (2, 0, "frame $o_t$", DATA),
     "s": (1.1, 1.1, "state $\\hat{s}_t$\npays $c_S$ a nat", STATE),
-    "e": (2.9, 1.1, "exogenous code $\\hat{e}_t$\npays $c_E$ a nat", OTHER),
+    "e": (2.9, 1.1, "exogenous latent $\\hat{e}_t$\npays $c_E$ a nat", OTHER),
     "head": (0.48, 2.45, "head $q_\\phi$\nshould\nread $a_t$", PLAIN),
     "agent": (1.45, 2.45, "agent $\\mu_s$\nmask $m$", STATE),
     "background": (2.45, 2.45, "back-\nground $\\mu_e$", OTHER),

@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 NOTEBOOKS = Path(__file__).parents[1] / "nbs"
+PARTS = ("course", "beyond", "diswm")
 GLOSSARY = "../reference/glossary.ipynb"
 # Words that also have an everyday use count only in these forms.
 FORMS = {
     "Return": r"(?<=its )return|(?<=the )return|(?<=mean )return|(?<=high )return",
     "Value": r"(?<=the critic's )value",
     "Mask": r"(?<=the )mask|(?<=learned )mask|(?<=a )mask",
-    "Code": r"(?<=state )code|(?<=exogenous )code|(?<=one )code",
+    "Setting": r"(?<=eight )settings",
     "State": r"(?<=true )state",
     "Score": r"(?<=A )score(?= is)|(?<=A \*)score",
     "Prior": r"(?<!exponential )priors?",
@@ -53,7 +54,7 @@ def link_first(cells: list[dict[str, Any]], term: str, pattern: re.Pattern[str])
 
 def linked() -> Iterator[tuple[Path, dict[str, Any]]]:
     """Each of the course's notebooks, with its links."""
-    paths = sorted([*NOTEBOOKS.glob("course/*.ipynb"), *NOTEBOOKS.glob("diswm/*.ipynb")])
+    paths = sorted(path for part in PARTS for path in NOTEBOOKS.glob(f"{part}/*.ipynb"))
     longest_first = sorted(terms(), key=lambda pair: -len(pair[0]))
     for _, chapter in groupby(paths, lambda path: path.name[:2]):
         notebooks = {path: json.loads(path.read_bytes()) for path in chapter}

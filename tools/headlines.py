@@ -32,7 +32,7 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
 
 def lens_scores() -> pd.DataFrame:
     """For each setting, the scores of `clear-lens`'s seeds and the paper's mean for CLEAR."""
-    rows = study("8-clear-lens").query("method == 'clear-lens'")
+    rows = study("clear-lens").query("method == 'clear-lens'")
     table = rows.groupby(["task", "distraction"])["score"].agg(list).to_frame("seeds")
     paper = read_paper(ROOT / f"results/paper-table-{n}.csv" for n in (1, 7))
     paper = paper.query("method == 'clear' and measure == 'score'")
@@ -56,11 +56,11 @@ def ranking(rows: pd.DataFrame, distraction: str) -> str:
 
 def figures() -> dict[Path, str]:
     """For each page, the text between its markers."""
-    online = study("7-transfer").groupby("variant")["return_mean"]
+    online = study("transfer").groupby("variant")["return_mean"]
     diswm = online.get_group("diswm")
     dreamer = online.get_group("dreamerv2")
-    balancing = study("17-balancing").groupby("variant")["return_mean"].mean()
-    rows = study("11-overview")
+    balancing = study("balancing").groupby("variant")["return_mean"].mean()
+    rows = study("overview")
     eight = rows[rows["task"].isin(["cheetah-run", "walker-walk", "hopper-hop"])]
     found = across_cells(eight[eight["method"].isin(LEADERS)], "score", "clear")
     iqm = {name: measures["IQM"].value for name, measures in found.items()}
@@ -74,7 +74,7 @@ def figures() -> dict[Path, str]:
         f"mean score of `clear-lens` is {ours:.0f}. That of the paper's own means for CLEAR is "
         f"{theirs:.0f}, on other data, other backgrounds and larger frames."
     )
-    equal = study("10-equal-data").query("variant == 'clear' and seed == 1")
+    equal = study("equal-data").query("variant == 'clear' and seed == 1")
     clear = interquartile_mean([np.array([score]) for score in equal["score"]]).value
     points = [
         lead,

@@ -13,6 +13,7 @@ import time
 from pathlib import Path
 
 from browser import open_page
+from glossary import PARTS
 from playwright.sync_api import Page
 
 RUN_ALL = """async (path) => {
@@ -58,7 +59,7 @@ def main(folder: Path, chosen: list[str]) -> None:
             page.wait_for_selector(".jp-Launcher", timeout=120_000)
             table = csv.writer(file, lineterminator="\n")
             table.writerow(["version", "notebook", "seconds"])
-            course = [*clone.glob("nbs/course/*.ipynb"), *clone.glob("nbs/diswm/*.ipynb")]
+            course = [path for part in PARTS for path in clone.glob(f"nbs/{part}/*.ipynb")]
             for name in chosen or sorted(path.relative_to(clone).as_posix() for path in course):
                 seconds = round(run(page, name))
                 table.writerow([1, name, seconds])

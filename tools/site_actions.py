@@ -38,7 +38,7 @@ def try_code_link(page: Page, home: str) -> None:
 
 def try_keyboard(page: Page, home: str) -> None:
     """Tab must reach a folded solution, and Enter must open it."""
-    page.goto(home + "nbs/course/02f_windows.html")
+    page.goto(home + "nbs/course/02_datasets.html")
     solution = page.locator("details.solution").first
     page.locator("#exercises > h2 a").focus()
     expect(solution.locator("p").first).to_be_hidden()

@@ -42,7 +42,7 @@ def elbo_terms(joint: Joint, q: Variational, t: int = 2) -> dict[str, Tensor]:
     state = f"Shat{t}"
     exogenous = f"Ehat{t}"
     reconstruction = joint.cross_entropy(frame, q.decoder, given=f"{state} {exogenous}")
-    read = " ".join(joint.parents[exogenous])  # the frame, and the last code if it is recurrent
+    read = " ".join(joint.parents[exogenous])  # the frame, and the last latent if it is recurrent
     return {
         "reconstruction": reconstruction,
         "state_kl": joint.divergence(state, q.prior, given=_context(t), extra=frame),

@@ -20,10 +20,10 @@ from .joint import Joint, _probabilities, random_table
 # %% ../../nbs/course/03b_exopomdp.ipynb #48b5b05c
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """A table p(code | inputs), of shape (..., *inputs, codes).
+    """A table p(latent | inputs), of shape (..., *inputs, latents).
 
-    `reads` names the inputs in order, from the previous `code`, the previous `action` and the
-    current `frame`. The paper's state encoder reads "code action frame".
+    `reads` names the inputs in order, from the previous `latent`, the previous `action` and the
+    current `frame`. The paper's state encoder reads "latent action frame".
     """
 
     table: Any
@@ -31,7 +31,7 @@ class Encoder:
 
     def __post_init__(self) -> None:
         for name in self.reads.split():
-            require_choice("encoder input", name, ["code", "action", "frame"])
+            require_choice("encoder input", name, ["latent", "action", "frame"])
         table = _probabilities("an encoder", self.table, ())
         if table.ndim <= len(self.reads.split()):
             raise UserError(f"An encoder needs an axis for each of {self.reads!r} and its code.")
@@ -39,7 +39,7 @@ class Encoder:
 
 
 def _encode(joint: Joint, encoder: Encoder, name: str, t: int) -> Joint:
-    inputs = {"code": f"{name}{t - 1}", "action": f"A{t - 1}", "frame": f"O{t}"}
+    inputs = {"latent": f"{name}{t - 1}", "action": f"A{t - 1}", "frame": f"O{t}"}
     reads = encoder.reads.split()
     table = encoder.table
     if t == 1:
@@ -90,7 +90,7 @@ class ExoPOMDP:
     def unroll(
         self, steps: int = 2, state: Encoder | None = None, exogenous: Encoder | None = None
     ) -> Joint:
-        """The joint distribution of `steps` frames, the actions between them, and any codes."""
+        """The joint distribution of `steps` frames, the actions between them, and any latents."""
         if steps < 1:
             raise UserError(f"An episode needs at least one step, not {steps}.")
         joint = Joint().extend("S1", self.first_state).extend("E1", self.first_distractor)
@@ -148,11 +148,11 @@ def random_exopomdp(
 # %% ../../nbs/course/03b_exopomdp.ipynb #78dea702
 def switch_encoder(keeps: str) -> Encoder:
     """An encoder for `two_switches` that keeps the `agent`, the `distractor`, `both`, `nothing`."""
-    codes = {
+    latents = {
         "agent": [0, 0, 1, 1],
         "distractor": [0, 1, 0, 1],
         "both": [0, 1, 2, 3],
         "nothing": [0, 0, 0, 0],
     }
-    require_choice("content", keeps, codes)
-    return Encoder(rule_table(codes[keeps].__getitem__, (4,), max(codes[keeps]) + 1))
+    require_choice("content", keeps, latents)
+    return Encoder(rule_table(latents[keeps].__getitem__, (4,), max(latents[keeps]) + 1))

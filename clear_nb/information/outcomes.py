@@ -16,13 +16,13 @@ OUTCOMES = ("desired", "flipped", "both", "neither", "mixed")
 
 
 def classify(joint: Joint, t: int = 2) -> Tensor:
-    """What the state code holds, as an index into `OUTCOMES` for each member of the batch."""
-    code = f"Shat{t}"
+    """What the state latent holds, as an index into `OUTCOMES` for each member of the batch."""
+    latent = f"Shat{t}"
     holds = []
     free = []
     for factor, other in [(f"S{t}", f"E{t}"), (f"E{t}", f"S{t}")]:
         entropy = joint.entropy(factor)
-        holds.append(joint.information(code, factor) > 0.9 * entropy + 1e-9)
-        free.append(joint.information(code, factor, given=other) < 0.1 * entropy + 1e-9)
+        holds.append(joint.information(latent, factor) > 0.9 * entropy + 1e-9)
+        free.append(joint.information(latent, factor, given=other) < 0.1 * entropy + 1e-9)
     rules = [holds[0] & free[1], holds[1] & free[0], holds[0] & holds[1], free[0] & free[1]]
     return torch.stack([*rules, torch.ones_like(rules[0])]).int().argmax(0)  # the first that fits

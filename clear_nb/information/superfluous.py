@@ -12,7 +12,7 @@ from .joint import Joint
 
 # %% ../../nbs/course/03c_superfluous.ipynb #8e16baec
 def _context(t: int) -> str:
-    """The code and action before step `t`. The first step has none."""
+    """The latent and action before step `t`. The first step has none."""
     return f"Shat{t - 1} A{t - 1}" if t > 1 else ""
 
 
@@ -24,5 +24,5 @@ def state_objective(joint: Joint, t: int = 2) -> Tensor:
 
 # %% ../../nbs/course/03c_superfluous.ipynb #499a024d
 def superfluous_information(joint: Joint, t: int = 2) -> Tensor:
-    """What the last code and action predict about the frame, beyond the true state."""
+    """What the last latent and action predict about the frame, beyond the true state."""
     return joint.information(_context(t), f"O{t}", given=f"S{t}")

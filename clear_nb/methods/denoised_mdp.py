@@ -122,5 +122,5 @@ class DenoisedMdp(RewardMethod):
         both = self._both(frames, actions)
         x, y = both.chunk(2, -1)
         still_x, still_y = both.mean(1, True).expand_as(both).chunk(2, -1)
-        codes = both, torch.cat([x, still_y], -1), torch.cat([still_x, y], -1)
-        return Layers(*map(self.decoder, codes))
+        latents = both, torch.cat([x, still_y], -1), torch.cat([still_x, y], -1)
+        return Layers(*map(self.decoder, latents))

@@ -82,7 +82,7 @@ class DrQ(FrameStack):
         paper = {f"model.{key}": value for key, value in paper.items()}
         paper |= {"training.updates": 550_000, "model.noise_updates": 125_000}
         quick = QUICK_STACKS | {"training.updates": 4000, "model.noise_updates": 600}
-        quick |= {"model.start_weight": 4}
+        quick |= {"model.start_weight": 4, "model.shift": 0}
         by_preset = {"paper": paper, "quick": quick}
         return super().defaults(preset, origin) | by_preset.get(preset, {})
 

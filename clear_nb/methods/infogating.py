@@ -99,7 +99,8 @@ class InfoGating(StackPairs):
             "tiny": {"opening_updates": 5, "negatives": 16, "energy_width": 32},
         }
         changes = {f"model.{key}": value for key, value in by_preset.get(preset, {}).items()}
-        changes |= {"model.opening_updates": 250} if preset == "quick" else {}
+        if preset == "quick":
+            changes |= {"model.opening_updates": 250, "training.updates": 2000}
         return super().defaults(preset, origin) | changes
 
     def phase(self, update: int) -> str:

@@ -37,7 +37,7 @@ class StackPairs(FrameStack):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        quick = QUICK_STACKS | {"training.updates": 2000}
+        quick = QUICK_STACKS | {"training.updates": 4000}
         by_preset = {"quick": quick, "paper": {"training.updates": 15_000}}
         return super().defaults(preset, origin) | by_preset.get(preset, {})
 

@@ -28,7 +28,7 @@ class Schedule:
     warm_up: NonNegativeInt = 50  # W
     max_gradient_norm: PositiveFloat | None = 100.0
     bfloat16: bool = False  # for the networks' products, on a GPU only
-    compile: bool | None = None  # as in the next notebook; None compiles long runs only
+    compile: bool | None = None  # None compiles long runs only
     muon: PositiveFloat | None = None  # Muon's rate, as a multiple of η
 
     def rate(self, update: int) -> float:
