@@ -2,7 +2,7 @@ project:
   type: website
   output-dir: _docs
   render: [nbs/index.ipynb, "nbs/**/*.ipynb", "!nbs/plumbing/"]  # the first is the home page
-  post-render: site/plumbing.py
+  post-render: [site/plumbing.py, site/search.py]
   resources: [site/katex, site/playground/dist, site/figures.js]
 ipynb-filters: [site/nbfilter.py]
 

@@ -1,4 +1,4 @@
-"""Quarto's last step: put each plumbing notebook on the site as plain text, for links to open."""
+"""A last step of Quarto's: put each plumbing notebook on the site as text, for links to open."""
 
 import json
 import os

@@ -24,6 +24,11 @@ def try_search(page: Page, home: str) -> None:
         first_result(page, home, name)
         expect(page.locator("section:target > h2")).to_have_text(name)
         expect(page.locator("section:target > h2")).to_be_in_viewport()
+    first_result(page, home, "Equation 6")
+    assert page.url.endswith("05a_bounds.html#eqn-6"), page.url
+    first_result(page, home, "DisWM")
+    assert "/diswm/" in page.url, page.url
+    assert "\\\\frac" not in page.request.get(home + "search.json").text(), "Search has TeX."
 
 
 def try_code_link(page: Page, home: str) -> None:
