@@ -10,7 +10,7 @@ from clear_nb.reports.study import write_study_report
 from clear_nb.reports.tables import read_paper
 from clear_nb.studies.file import read_study
 
-STUDY = "studies/course/3-tasks.toml"
+STUDY = "studies/course/comparison.toml"
 PREAMBLE = r"""\documentclass{article}
 \usepackage[T1]{fontenc}
 \usepackage{booktabs,graphicx}
