@@ -19,6 +19,7 @@ ADDED: dict[str, Any] = {
     "model.deaf_share": 0.0,
     "model.frame_teacher": None,
     "model.keypoints": 0,
+    "model.open_loop": True,
     "model.outlines": False,
     "model.start_weight": 1.0,
     "model.steady_statistics": False,

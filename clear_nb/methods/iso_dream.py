@@ -39,6 +39,7 @@ class IsoDreamConfig(RewardConfig):
     stochastic_size: PositiveInt = 50
     action_variance: PositiveFloat = 0.02
     still_frames: PositiveInt = 2  # how many of a window's first frames make its background
+    open_loop: bool = True  # in training, the free branch gets no frames for a window's last fifth
     free_nats: NonNegativeFloat = 1.0
     mask_bias: float = -4.0  # on the controlled mask, as in CLEAR; the original has 0
     bounded: bool = True  # smoothly, as in CLEAR; the original clamps
@@ -50,6 +51,7 @@ class _Forecaster(Dynamics):
     def __init__(self, spec: Spec, config: IsoDreamConfig) -> None:
         super().__init__(config.embedding_size, config.stochastic_size, config.deterministic_size)
         self.encoder = ImageEncoder(spec.height, spec.width, config.embedding_size, config.networks)
+        self.open_loop = config.open_loop
 
     def step(self, features: Tensor, previous: Tensor, _: Tensor) -> tuple[Tensor, Gaussian]:
         h = self.advance(features, previous)
@@ -59,7 +61,7 @@ class _Forecaster(Dynamics):
     def forward(self, pixels: Tensor) -> Tensor:
         embeddings = self.encoder(pixels)
         length = pixels.shape[1]
-        unseen = length // 5 if self.training else 0
+        unseen = length // 5 if self.training and self.open_loop else 0
         previous = F.pad(embeddings[:, : length - 1 - unseen], (0, 0, 0, unseen))
         start = pixels.new_zeros(len(pixels), self.feature_size)
         return unroll(self.step, start, embeddings, previous)[0]
@@ -111,6 +113,8 @@ class IsoDream(RewardMethod):
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         if preset == "quick" and origin.get("distraction") == "clean":
             return super().defaults(preset, origin) | {"model.mask_bias": 0}
+        if preset == "quick":
+            return {"model.open_loop": False, "model.state_kl_weight": 4, "model.deaf_share": 0.5}
         variance = table_10(origin, _VARIANCES)
         return published(preset, pixel_variance=variance, action_variance=1, still_frames=10)
 
