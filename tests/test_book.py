@@ -39,7 +39,9 @@ def test_the_thread_is_short_and_soon_reaches_its_first_idea():
 def test_each_chapter_opens_with_its_measured_time():
     times = pd.read_csv(ROOT / "results/course.csv")
     chapters = times.groupby(times["notebook"].str.extract(r"/(\d\d)")[0])
-    assert set(chapters.groups) == set(re.findall(r"(?:course|beyond|diswm)/(\d\d)", " ".join(NAMES)))
+    assert set(chapters.groups) == set(
+        re.findall(r"(?:course|beyond|diswm)/(\d\d)", " ".join(NAMES))
+    )
     for _, pages in chapters:
         minutes = round(pages["seconds"].sum() / 60)
         opening = (ROOT / pages["notebook"].iloc[0]).read_text("utf-8")
@@ -145,7 +147,9 @@ def test_each_chapter_links_a_term_where_it_first_uses_it():
 
 def test_each_chapter_has_a_summary_a_function_to_write_and_further_reading():
     for number in range(1, 15):
-        pages = [ROOT / name for name in NAMES if re.search(f"(course|beyond|diswm)/{number:02}", name)]
+        pages = [
+            ROOT / name for name in NAMES if re.search(f"(course|beyond|diswm)/{number:02}", name)
+        ]
         text = "".join(page.read_text("utf-8") for page in pages)
         assert "## Summary" in text and "## Further reading" in text, number
         assert any(f"assert check({name})" in text for name in PROBLEMS), number

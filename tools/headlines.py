@@ -63,11 +63,12 @@ def figures() -> dict[Path, str]:
     published = paper.set_index(SETTING)
     shared = means.loc["clear"].index.intersection(published.index)
     ours = overall(rows, shared)
+    theirs = overall(paper, shared)
     lead = (
         f"Over {len(shared)} settings of the cheetah, the walker and the hopper, the interquartile "
         f"mean score is {ours['clear']:.0f} for our CLEAR and {ours['clear-lens']:.0f} for "
         "`clear-lens`. That of the paper's own means for CLEAR is "
-        f"{overall(paper, shared)['clear']:.0f}, on other data, other backgrounds and larger frames."
+        f"{theirs['clear']:.0f}, on other data, other backgrounds and larger frames."
     )
     points = [
         lead,

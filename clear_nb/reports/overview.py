@@ -6,6 +6,8 @@
 __all__ = ['SETTING', 'mean_scores', 'overall', 'score_table']
 
 # %% ../../nbs/plumbing/reports/overview.ipynb #51904955
+from collections.abc import Collection
+
 import numpy as np
 import pandas as pd
 from jinja2 import Environment
@@ -27,7 +29,7 @@ def mean_scores(rows: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame({"score": runs["score"].mean(), "error": error, "seeds": seeds})
 
 
-def overall(scores: pd.DataFrame, settings: pd.MultiIndex) -> "pd.Series[float]":
+def overall(scores: pd.DataFrame, settings: Collection[tuple[str, ...]]) -> "pd.Series[float]":
     """Each variant's interquartile mean `score` over these settings, if it has them all."""
     found = {}
     scores = scores.dropna(subset="score")
@@ -76,12 +78,12 @@ def score_table(rows: pd.DataFrame, paper: pd.DataFrame) -> str:
     The interquartile mean is over those of the settings that the paper has too.
     """
     ours = mean_scores(rows)
-    settings = ours.index.droplevel("variant").unique()
+    settings = list(dict.fromkeys(place[1:] for place in ours.index))
     paper = paper[paper["measure"] == "score"].rename(
         columns={"method": "variant", "mean": "score"}
     )
     theirs = paper.set_index(["variant", *SETTING])["score"]
-    shared = settings.intersection(theirs.index.droplevel("variant"))
+    shared = set(settings) & {place[1:] for place in theirs.index}
 
     by_setting = ours.groupby(SETTING)["score"]
     ours["best"] = (ours["score"] == by_setting.transform("max")) & (
