@@ -178,14 +178,12 @@ def test_a_claim_is_judged_by_its_parts(results):
 
 
 def test_rows_made_under_other_defaults_are_stale(results, monkeypatch):
-    monkeypatch.setitem(
-        PRESETS, "quick", replace(PRESETS["quick"], settings={"training.updates": 7})
-    )
+    monkeypatch.setitem(PRESETS, "quick", replace(PRESETS["quick"], settings={"training.muon": 7}))
     for rows in (load_results(results[0]), load_results(*results)):
         assert set(rows["method"][rows["status"] == "current"]) == {"state"}  # it trains no model
         old = rows[rows["method"] == "clear"]
         assert old["score"].tolist() == pytest.approx((old["return_mean"] / 2).tolist())
-        assert old["variant"].str.contains("training.updates was 1000 and is 7").all()
+        assert old["variant"].str.contains("training.muon was 10.0 and is 7.0").all()
     rows = load_results(*results, stale=False)
     assert rows["return_mean"][rows["method"] == "clear"].isna().all()
     assert mean_table(rows, "score").loc[("cheetah-run", "clear"), ("grid", "ours")] == "stale"
