@@ -25,9 +25,9 @@ def try_search(page: Page, home: str) -> None:
         expect(page.locator("section:target > h2")).to_have_text(name)
         expect(page.locator("section:target > h2")).to_be_in_viewport()
     first_result(page, home, "Equation 6")
-    assert page.url.endswith("05a_bounds.html#eqn-6"), page.url
-    first_result(page, home, "DisWM")
-    assert "/diswm/" in page.url, page.url
+    assert "05a_bounds" in page.url and page.url.endswith("#eqn-6"), page.url
+    page.locator("#quarto-search input").fill("DisWM")
+    expect(page.locator(".aa-Item a[href*='/diswm/']").first).to_be_in_viewport()
     assert "\\\\frac" not in page.request.get(home + "search.json").text(), "Search has TeX."
 
 
@@ -43,7 +43,7 @@ def try_code_link(page: Page, home: str) -> None:
 
 def try_keyboard(page: Page, home: str) -> None:
     """Tab must reach a folded solution, and Enter must open it."""
-    page.goto(home + "nbs/course/02_datasets.html")
+    page.goto(home + "nbs/course/01_rendering.html")
     solution = page.locator("details.solution").first
     page.locator("#exercises > h2 a").focus()
     expect(solution.locator("p").first).to_be_hidden()

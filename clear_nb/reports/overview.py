@@ -45,7 +45,7 @@ _TEMPLATE = """<style>
 .scores table { display: table; border-collapse: separate; border-spacing: 0; background: none }
 .scores :is(th, td) { padding: 0.2em 0.45em; text-align: center; vertical-align: top;
   white-space: nowrap; color: #222; background: white; border-bottom: 1px solid #ddd }
-.scores tr > :first-child { position: sticky; left: 0; text-align: left }
+.scores tr > :first-child { position: sticky; left: 0; z-index: 1; text-align: left }
 .scores small { display: block; font-weight: normal; color: #444 }
 </style>
 <div class="scores" tabindex="0"><table data-quarto-disable-processing="true">
@@ -65,7 +65,7 @@ _TEMPLATE = """<style>
 {%- if cell.score == cell.score %}
 <td style="background: rgb(1 115 178 / {{ number(cell.shade) }}%)">
 {%- if cell.best %}<b>{{ number(cell.score) }}</b>{% else %}{{ number(cell.score) }}{% endif -%}
-±{{ number(cell.error) }}<sup>{{ number(cell.seeds) }}</sup>
+±{{ number(cell.error) }}<small>n = {{ number(cell.seeds) }}</small>
 {%- else %}<td>–{% endif %}{{ published(cell.paper) }}</td>
 {%- endfor %}</tr>
 {%- endfor %}
