@@ -1,6 +1,5 @@
 """A last step of Quarto's: take TeX out of the search index, and add the numbered equations."""
 
-import html
 import json
 import os
 import re
@@ -21,7 +20,8 @@ def page_of(entry: Entry) -> str:
 def improved(page: str, entries: list[Entry]) -> list[Entry]:
     """One page's entries."""
     source = (SITE / page).read_text("utf-8")
-    formulas = [html.unescape(found).strip() for found in FORMULA.findall(source)]
+    # The index keeps &lt; and &gt; as they are.
+    formulas = [found.strip().replace("&amp;", "&") for found in FORMULA.findall(source)]
     formulas = [formula for formula in formulas if re.search(r"[\\_^]", formula)]
     paper = "DisWM: " if "/diswm/" in page else ""
     entries = [entry for entry in entries if "#eqn-" not in entry["href"]]  # of an earlier render
