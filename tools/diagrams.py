@@ -59,12 +59,12 @@ CLEAR: Boxes = {
 
 DISWM: Boxes = {
     "video": (0.8, 0, "source video,\nwith no actions", DATA),
-    "teacher": (0.8, 1.15, "teacher's\ncode $c_t$", OTHER),
+    "teacher": (0.8, 1.15, "teacher's\nlatent $c_t$", OTHER),
     "model": (0.8, 2.3, "RSSM $\\hat{s}_t$,\nwith no actions", OTHER),
     "picture": (0.8, 3.45, "predicted\nframe", PLAIN),
-    "pull": (2, 1.15, "pull, of\nweight $\\eta$", PLAIN),
+    "pull": (2, 1.15, "distillation,\nweight $\\eta$", PLAIN),
     "target": (3.15, 0, "target task:\n$o_t$, $a_t$, $r_t$", DATA),
-    "student": (3.15, 1.15, "student's\ncode $c_t$", STATE),
+    "student": (3.15, 1.15, "student's\nlatent $c_t$", STATE),
     "world": (3.15, 2.3, "RSSM $\\hat{s}_t$,\nwith actions", STATE),
     "heads": (2.1, 3.45, "predicted frame\nand reward", PLAIN),
     "actor": (3.42, 3.55, "actor $\\pi_\\psi$ and\ncritic $v_\\xi$, in\nimagination", STATE),

@@ -34,7 +34,7 @@ class Encoder:
             require_choice("encoder input", name, ["latent", "action", "frame"])
         table = _probabilities("an encoder", self.table, ())
         if table.ndim <= len(self.reads.split()):
-            raise UserError(f"An encoder needs an axis for each of {self.reads!r} and its code.")
+            raise UserError(f"An encoder needs an axis for each of {self.reads!r} and its latent.")
         object.__setattr__(self, "table", table)
 
 

@@ -150,11 +150,11 @@ class Method(Learner[Any]):
         return self.encode(random_convolution(frames, self.config.random_convolution), actions)
 
 # %% ../../nbs/course/04e_methods.ipynb #7b04f1e9
-_Cell = TypeVar("_Cell")
+_Entry = TypeVar("_Entry")
 
 
-def table_10(origin: Mapping[str, Any], table: Mapping[str, Sequence[_Cell]]) -> _Cell:
-    """A dataset's cell, from each task's clean, single-video, multi-video and grid cells.
+def table_10(origin: Mapping[str, Any], table: Mapping[str, Sequence[_Entry]]) -> _Entry:
+    """A dataset's entry, from each task's for clean, single-video, multi-video and grid.
 
     Other tasks count as the cheetah, and other distractions as multi-video.
     """

@@ -74,7 +74,7 @@ class InfoGatingConfig(PairConfig):
 
 
 class InfoGating(StackPairs):
-    """Multi-step inverse dynamics through a mask that pays for its area."""
+    """Multi-step inverse dynamics through a mask whose area is penalised."""
 
     Config = InfoGatingConfig
     config: InfoGatingConfig

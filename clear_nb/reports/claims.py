@@ -15,6 +15,7 @@ from clear_nb.evaluation.statistics import (
     HOLDS,
     NOISE,
     NOT_RUN,
+    ONE_SEED,
     VERDICTS,
     Estimate,
     difference,
@@ -52,7 +53,7 @@ def _label(first: Runs, second: Runs) -> tuple[str, str]:
 def part(estimate: Estimate, threshold: float = 0, decimals: int = 2) -> dict[str, str]:
     """One line of a claim's table: is the true value above `threshold`?"""
     line = {"ours [95%]": _interval(estimate, decimals), "verdict": verdict(estimate, threshold)}
-    if line["verdict"] == NOISE:
+    if line["verdict"] in (NOISE, ONE_SEED):
         line["leans"] = "for" if estimate.value > threshold else "against"
     return line
 
@@ -99,7 +100,7 @@ class ClaimTable:
 
     def summary(self) -> pd.DataFrame:
         """Each claim's verdict, and how many of its parts had each."""
-        titles = ("hold", "fail", "in the noise", "not run", "not planned")
+        titles = ("hold", "fail", "in the noise", "one seed", "not run", "not planned")
         lines = {}
         for claim, (judged, unplanned) in self._claims.items():
             verdicts = [line["verdict"] for line in judged]
