@@ -60,7 +60,8 @@ def main(folder: Path, chosen: list[str]) -> None:
             table = csv.writer(file, lineterminator="\n")
             table.writerow(["version", "notebook", "seconds"])
             course = [path for part in PARTS for path in clone.glob(f"nbs/{part}/*.ipynb")]
-            for name in chosen or sorted(path.relative_to(clone).as_posix() for path in course):
+            course.sort(key=lambda path: path.name)
+            for name in chosen or [path.relative_to(clone).as_posix() for path in course]:
                 seconds = round(run(page, name))
                 table.writerow([1, name, seconds])
                 print(f"{name}: {seconds} s", flush=True)
