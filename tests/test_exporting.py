@@ -19,7 +19,7 @@ import clear_nb
 from clear_nb.data.windows import Spec
 from clear_nb.data.world_file import describe_world
 from clear_nb.runs.catalogue import METHODS, method_class
-from clear_nb.runs.exporting import _check, _programs
+from clear_nb.runs.exporting import _check, _Encoder, _programs, _trace
 from clear_nb.runs.settings import resolve_settings
 
 pytestmark = pytest.mark.usefixtures("quick_figures")
@@ -81,6 +81,27 @@ def test_programs_give_the_runs_answers_without_clear_nb(robot, cli, tmp_path):
 def test_every_methods_memory_can_be_packed(name):
     spec = Spec(16, 24, [-1, -1], [1, 1], state_size=3)
     _check(method_class(name)(spec, resolve_settings(name, "tiny").model).eval(), name)
+
+
+@pytest.mark.parametrize("name", sorted(METHODS.built_in - {"dinov2"}))
+def test_every_methods_export_at_its_defaults_takes_any_batch(name):
+    spec = Spec(16, 24, [-1, -1], [1, 1], state_size=3)
+    encoder = _Encoder(method_class(name)(spec, resolve_settings(name, "quick").model).eval())
+    features, _ = _trace(encoder).module()(*encoder.examples(3).values())
+    assert len(features) == 3
+
+
+def test_a_step_that_fixes_the_batch_size_is_refused(robot, tmp_path):
+    class Counter(clear_nb.Method):
+        feature_size = 2
+
+        def step(self, memory, action, frame):
+            return action + torch.ones(len(action), 2), action
+
+    clear_nb.register_method("counter", Counter)
+    run = clear_nb.train(robot, "counter", preset="tiny", out=tmp_path / "run", policy=False)
+    with pytest.raises(clear_nb.UserError, match="one batch size"):
+        clear_nb.export_run(run, tmp_path / "out")
 
 
 def test_a_memory_that_grows_is_refused(robot, tmp_path):

@@ -92,7 +92,9 @@ class StateEncoder(Method):
         share = self.config.deaf_share
         if not share:
             return actions
-        deaf = round(share * len(actions)) if self.training else len(actions)
+        if not self.training:
+            return torch.zeros_like(actions)
+        deaf = round(share * len(actions))
         return torch.cat([torch.zeros_like(actions[:deaf]), actions[deaf:]])
 
     def filter(self, pixels: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:

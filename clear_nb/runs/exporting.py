@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, _assert_async, nn
+from torch.fx.experimental.symbolic_shapes import is_concrete_int
 
 from .._base.arrays import Array
 from .._base.errors import UserError
@@ -224,7 +225,14 @@ def _trace(program: _Program) -> torch.export.ExportedProgram:
     for tensor in inputs:
         shapes[tensor] = {0: torch.export.Dim.AUTO}
     program.eval().requires_grad_(False)
-    return torch.export.export(program, inputs, dynamic_shapes=shapes)
+    traced = torch.export.export(program, inputs, dynamic_shapes=shapes)
+    ports = traced.graph.find_nodes(op="placeholder")[-len(inputs) :]
+    if any(is_concrete_int(port.meta["val"].shape[0]) for port in ports):
+        raise UserError(
+            "Cannot export this method, since its step would work for one batch size only. "
+            "Read the batch size as `x.shape[0]`, and not as `len(x)`."
+        )
+    return traced
 
 
 def _traced(program: _Program) -> bytes:
