@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -252,6 +253,19 @@ def test_a_study_shares_the_source_and_keeps_the_curves(tmp_path):
     assert (tmp_path / "out/report/learning.png").exists()
     assert rows["return_after_switch"].notna().all() and rows["still_return"].notna().all()
     assert "drop at the change" in (tmp_path / "out/report.html").read_text()
+
+
+@pytest.mark.parametrize("table", "ab")
+def test_the_files_for_diswms_tables_run(table, tmp_path):
+    """One seed at `tiny`, without the file's own counts of episodes."""
+    root = Path(__file__).parents[1]
+    text = (root / f"studies/paper/diswm-table-{table}.toml").read_text().split("[settings]")[0]
+    text = text.replace('"paper"', '"tiny"').replace("[0, 1, 2]", "[0]")
+    (file := tmp_path / "study.toml").write_text(text.replace("../..", root.as_posix()))
+    clear_nb.run_study(file, tmp_path / "out", jobs=1, device="cpu")
+    rows = load_results(tmp_path / "out/results.csv", file)
+    assert len(rows) == {"a": 8, "b": 6}[table] and rows["return_mean"].notna().all()
+    assert rows["success_rate"].notna().all() == (table == "b")
 
 
 def test_slurm_is_asked_for_no_dataset(tmp_path):
