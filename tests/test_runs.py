@@ -54,6 +54,13 @@ def test_without_rewards_the_policy_clones(method, episodes, tmp_path, quick_fig
     assert "only\nclones" in clear_nb.write_report(run).read_text()
 
 
+@pytest.mark.filterwarnings("error:The data has no rewards")
+def test_cloning_that_was_asked_for_gives_no_warning(episodes, tmp_path, quick_figures):
+    data = clear_nb.write_dataset(episodes(8, 8, rewards=False), tmp_path / "data")
+    run = clear_nb.train(data, preset="tiny", out=tmp_path / "run", settings={"policy.alpha": 0})
+    assert run.has_policy
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

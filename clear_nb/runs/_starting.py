@@ -59,7 +59,7 @@ def new_request(
         values = kept_settings(earlier.request, request, changes)
     if "rewards" not in data.columns:
         cloning = rewardless_changes(method, values, changes, policy)
-        if policy and cloning:
+        if policy and values | cloning != values:
             warnings.warn("The data has no rewards, so the policy only clones it.", stacklevel=2)
         values |= cloning
     if "proprio" in data.columns and kind.acts and kind.proprio_inputs is Method.proprio_inputs:
