@@ -72,7 +72,7 @@ def figures() -> dict[Path, str]:
     )
     points = [
         lead,
-        f"The cheetah under `multi-video`, mostly with one seed: {ranking(means)}.",
+        f"The cheetah under `multi-video`, with three seeds or more: {ranking(means)}.",
         f"Online, from finger-spin to cartpole-swingup, DisWM's seeds return {diswm.min():.0f} to "
         f"{diswm.max():.0f}. Those of DreamerV2, which never sees the source task, return "
         f"{dreamer.min():.0f} to {dreamer.max():.0f}. With our outlines and a larger model, DisWM "
