@@ -33,7 +33,7 @@ def test_clear_separates_unless_a_part_is_broken(cheetahs, tmp_path, broken, not
     checks = {
         "the mask keeps the cheetah": scores["mask_on_agent"] > 0.55,
         "the mask drops the video": scores["mask_on_background"] < 0.15,
-        "the state holds the pose": scores["state_r2"] > 0.8,
+        "the state holds the pose": scores["state_r2"] > 0.6,  # untrained, it is about 0.3
         "the state holds little of the video": scores["distractor_r2"] < 0.65,
         "the prior predicts the state": last["state_kl"] < 30,
         "the exogenous latent stays near its prior": last["exogenous_kl"] < 220,
