@@ -32,7 +32,7 @@ def _block(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class _UNet(nn.Module):
-    """(N, H, W, 9) pixels -> (N, H, W, 3), unbounded."""
+    """(N, H, W, 9) pixels -> (N, 3, H / coarseness, W / coarseness), unbounded."""
 
     def __init__(self, spec: Spec, widths: Sequence[int], coarseness: int) -> None:
         super().__init__()
@@ -55,8 +55,8 @@ class _UNet(nn.Module):
         image = self.bottom(image.flatten(1)).view(image.shape)
         for block, skip in zip(reversed(self.up), reversed(earlier), strict=True):
             image = block(torch.cat([F.interpolate(image, skip.shape[2:]), skip], 1))
-        whole: Tensor = F.interpolate(self.last(image), pixels.shape[1:3])
-        return whole.movedim(1, -1)
+        raw: Tensor = self.last(image)
+        return raw
 
 # %% ../../nbs/baselines/12_infogating.ipynb #10f0662a
 @dataclass(frozen=True)
@@ -71,6 +71,11 @@ class InfoGatingConfig(PairConfig):
     gate_width: Annotated[int, Field(ge=8, multiple_of=8)] = 8
     gate_levels: Annotated[int, Field(ge=1, le=5)] = 3
     gate_coarseness: PositiveInt = 2
+
+
+def _enlarged(mask: Tensor, pixels: Tensor) -> Tensor:
+    large: Tensor = F.interpolate(mask.movedim(-1, 1), pixels.shape[1:3])
+    return large.movedim(1, -1)
 
 
 class InfoGating(StackPairs):
@@ -101,6 +106,7 @@ class InfoGating(StackPairs):
         changes = {f"model.{key}": value for key, value in by_preset.get(preset, {}).items()}
         if preset == "quick":
             changes |= {"model.opening_updates": 250, "training.updates": 2000}
+            changes |= {"model.mask_weight": 0.1}  # the original's
         return super().defaults(preset, origin) | changes
 
     def phase(self, update: int) -> str:
@@ -108,13 +114,14 @@ class InfoGating(StackPairs):
         return "noisy" if update < opening / 5 else "opening" if update < opening else "paying"
 
     def _gated(self, pixels: Tensor, phase: str) -> tuple[Tensor, Tensor]:
-        """The pixels with the hidden ones black, and the (N, H, W, 3) mask."""
+        """The pixels with the hidden ones black, and the mask at the U-Net's size."""
         raw: Tensor = self.gate(pixels).float()
         if phase == "noisy":
             raw = raw + (0.5 * torch.randn_like(raw)).clamp(-0.3, 0.3)
         mask = raw.tanh().relu()
-        used = (mask if phase == "paying" else mask.detach()).repeat_interleave(3, -1)
-        return used * (pixels + 0.5) - 0.5, mask
+        used = mask if phase == "paying" else mask.detach()
+        for_each_colour = used.movedim(1, -1).repeat_interleave(3, -1)
+        return _enlarged(for_each_colour, pixels) * (pixels + 0.5) - 0.5, mask
 
     def objectives(self, batch: Steps, update: int) -> Iterator[Objective]:
         phase = self.phase(update)
@@ -139,6 +146,5 @@ class InfoGating(StackPairs):
     def separate(self, frames: Tensor, actions: Tensor) -> Layers:
         """There is no decoder. The `reconstruction` is the frame as the gate lets it through."""
         gated, mask = self._gated(centred(stack_along(frames).flatten(0, 1)), "paying")
-        return Layers(
-            gated[..., -3:].view(frames.shape), mask=mask[..., -1:].unflatten(0, frames.shape[:2])
-        )
+        newest = _enlarged(mask[:, -1, :, :, None], gated).unflatten(0, frames.shape[:2])
+        return Layers(gated[..., -3:].view(frames.shape), mask=newest)

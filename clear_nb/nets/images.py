@@ -45,10 +45,11 @@ def to_patches(frames: Tensor) -> Tensor:
 def _read_patches(read: nn.Module, images: Tensor, channels: int) -> Any:
     if images.shape[-1] != channels:  # already cut
         return read(images)
-    if images.is_cpu and images.is_contiguous():  # the same sums, with no copy to cut them
+    if images.is_cpu and images.is_contiguous():  # reorder the weights, and not the pixels
         weight, bias = read.parameters()
-        cells = F.conv2d(images.movedim(-1, 1), weight.unflatten(1, (-1, 8, 8)), bias, 8)
-        return cells.relu_().movedim(1, -1)
+        weight = weight.unflatten(1, (channels, -1)).mT.flatten(1)
+        blocks = images.unflatten(2, (-1, 8)).unflatten(1, (-1, 8))
+        return F.linear(blocks.transpose(2, 3).flatten(3), weight, bias).relu_()
     return read(_cut(images))
 
 # %% ../../nbs/appendix/images.ipynb #358349b4
