@@ -86,10 +86,7 @@ website:
           - nbs/diswm/13c_dreamer.ipynb
           - nbs/diswm/13d_online.ipynb
           - nbs/diswm/13e_true_state.ipynb
-      - section: "14. Transfer results"
-        contents:
-          - nbs/diswm/14_results.ipynb
-          - nbs/diswm/14b_fair_test.ipynb
+      - {text: "14. Transfer results", href: nbs/diswm/14_results.ipynb}
       - text: "---"
       - section: Baselines
         contents:

@@ -1977,6 +1977,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                       'clear_nb/reports/adaptation.py'),
                                              'clear_nb.reports.adaptation.adaptation_table': ( 'plumbing/reports/adaptation.html#adaptation_table',
                                                                                                'clear_nb/reports/adaptation.py'),
+                                             'clear_nb.reports.adaptation.area': ( 'plumbing/reports/adaptation.html#area',
+                                                                                   'clear_nb/reports/adaptation.py'),
                                              'clear_nb.reports.adaptation.floor_table': ( 'plumbing/reports/adaptation.html#floor_table',
                                                                                           'clear_nb/reports/adaptation.py'),
                                              'clear_nb.reports.adaptation.steps_to_reach': ( 'plumbing/reports/adaptation.html#steps_to_reach',

@@ -62,10 +62,10 @@ _LEARNING = (
     "during training, in a band from the worst seed to the best."
 )
 _ADAPTATION = (
-    "One number for each seed. The goal is halfway from the better floor to the best method's "
-    "mean. The drop is the return lost when the colours change, before any training on them. A "
-    "run has recovered when a test is within a tenth of its return before the change. A dash was "
-    "not measured."
+    "One number for each seed. The average is the area under the learning curve, over its length. "
+    "The goal is halfway from the better floor to the best method's mean. The drop is the return "
+    "lost when the colours change, before any training on them. A run has recovered when a test is "
+    "within a tenth of its return before the change. A dash was not measured."
 )
 _ONLINE_COST = (
     "Median minutes of pretraining and online learning for one run, with the number of runs in "

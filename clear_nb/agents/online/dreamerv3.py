@@ -177,7 +177,7 @@ _SIZES: dict[str, dict[str, Any]] = {
     "tiny": {"classes": 2, "bins": 11, "reach": 5},
     "quick": {"stochastic_size": 64, "classes": 4, "bins": 41, "reach": 5, "state_kl_weight": 1}
     | {"reward_scale": 1},
-    "paper": {"stochastic_size": 512, "classes": 16, "deterministic_size": 2048, "width": 256}
+    "paper": {"stochastic_size": 512, "classes": 16, "deterministic_size": 768, "width": 256}
     | {"depth": 3, "pixel_variance": 0.5, "discount": 1 - 1 / 333, "entropy_weight": 3e-4}
     | dict.fromkeys(("model_rate", "actor_rate", "critic_rate"), 4e-5),
 }
