@@ -87,8 +87,6 @@ class Tia(RewardMethod):
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
         if preset == "quick":
             quick = {"training.updates": 1200, "model.adversary_steps": 2, "model.deaf_share": 0.5}
-            if origin.get("distraction") == "clean":
-                quick |= {"training.updates": 600, "model.mask_bias": 0}
             return super().defaults(preset, origin) | quick
         adversary, alone = table_10(origin, _WEIGHTS)
         return published(preset, adversary_weight=adversary, alone_weight=alone, adversary_steps=20)
