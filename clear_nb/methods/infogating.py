@@ -103,7 +103,8 @@ class InfoGating(StackPairs):
             "paper": paper,
             "tiny": {"opening_updates": 5, "negatives": 16, "energy_width": 32},
         }
-        changes = {f"model.{key}": value for key, value in by_preset.get(preset, {}).items()}
+        sizes = by_preset.get(preset, {})
+        changes: dict[str, Any] = {f"model.{key}": value for key, value in sizes.items()}
         if preset == "quick":
             changes |= {"model.opening_updates": 250, "training.updates": 2000}
             changes |= {"model.mask_weight": 0.1}  # the original's
@@ -114,9 +115,10 @@ class InfoGating(StackPairs):
         return "noisy" if update < opening / 5 else "opening" if update < opening else "paying"
 
     def _gated(self, pixels: Tensor, phase: str) -> tuple[Tensor, Tensor]:
-        """The pixels with the hidden ones black, and the mask at the U-Net's size."""
+        """The pixels with the hidden ones black, and the (N, 3, h, w) mask, which may be coarse."""
         raw: Tensor = self.gate(pixels).float()
-        if phase == "noisy":
+        if phase == "noisy":  # each pixel has noise of its own
+            raw = F.interpolate(raw, pixels.shape[1:3])
             raw = raw + (0.5 * torch.randn_like(raw)).clamp(-0.3, 0.3)
         mask = raw.tanh().relu()
         used = mask if phase == "paying" else mask.detach()
