@@ -32,7 +32,7 @@ def _block(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class _UNet(nn.Module):
-    """(N, H, W, 9) pixels -> (N, 3, H / coarseness, W / coarseness), unbounded."""
+    """(N, H, W, 9) pixels -> (N, H / coarseness, W / coarseness, 3), unbounded."""
 
     def __init__(self, spec: Spec, widths: Sequence[int], coarseness: int) -> None:
         super().__init__()
@@ -56,7 +56,7 @@ class _UNet(nn.Module):
         for block, skip in zip(reversed(self.up), reversed(earlier), strict=True):
             image = block(torch.cat([F.interpolate(image, skip.shape[2:]), skip], 1))
         raw: Tensor = self.last(image)
-        return raw
+        return raw.movedim(1, -1)
 
 # %% ../../nbs/baselines/12_infogating.ipynb #10f0662a
 @dataclass(frozen=True)
@@ -115,14 +115,14 @@ class InfoGating(StackPairs):
         return "noisy" if update < opening / 5 else "opening" if update < opening else "paying"
 
     def _gated(self, pixels: Tensor, phase: str) -> tuple[Tensor, Tensor]:
-        """The pixels with the hidden ones black, and the (N, 3, h, w) mask, which may be coarse."""
+        """The pixels with the hidden ones black, and the (N, h, w, 3) mask, which may be coarse."""
         raw: Tensor = self.gate(pixels).float()
         if phase == "noisy":  # each pixel has noise of its own
-            raw = F.interpolate(raw, pixels.shape[1:3])
+            raw = _enlarged(raw, pixels)
             raw = raw + (0.5 * torch.randn_like(raw)).clamp(-0.3, 0.3)
         mask = raw.tanh().relu()
         used = mask if phase == "paying" else mask.detach()
-        for_each_colour = used.movedim(1, -1).repeat_interleave(3, -1)
+        for_each_colour = used.repeat_interleave(3, -1)
         return _enlarged(for_each_colour, pixels) * (pixels + 0.5) - 0.5, mask
 
     def objectives(self, batch: Steps, update: int) -> Iterator[Objective]:
@@ -148,5 +148,5 @@ class InfoGating(StackPairs):
     def separate(self, frames: Tensor, actions: Tensor) -> Layers:
         """There is no decoder. The `reconstruction` is the frame as the gate lets it through."""
         gated, mask = self._gated(centred(stack_along(frames).flatten(0, 1)), "paying")
-        newest = _enlarged(mask[:, -1, :, :, None], gated).unflatten(0, frames.shape[:2])
+        newest = _enlarged(mask[..., -1:], gated).unflatten(0, frames.shape[:2])
         return Layers(gated[..., -3:].view(frames.shape), mask=newest)
