@@ -6,6 +6,7 @@
 __all__ = ['Replayed', 'ReplayedUpdate']
 
 # %% ../../nbs/plumbing/training/cuda.ipynb #04d5b093
+import gc
 from collections.abc import Callable, Hashable
 from typing import Any
 
@@ -33,6 +34,7 @@ class Replayed:
                 torch.cuda.synchronize()
                 return result.clone()
             if self._calls == 4:
+                gc.collect()  # freeing an earlier graph in the middle of a capture would spoil it
                 self._inputs = [x.clone() for x in inputs]
                 self._graph = torch.cuda.CUDAGraph()
                 with torch.cuda.graph(self._graph, stream=torch.cuda.Stream()):
@@ -48,6 +50,7 @@ class ReplayedUpdate(Update):
 
     def __init__(self, learner: Learner[Any], schedule: Schedule) -> None:
         super().__init__(learner, schedule)
+        torch.backends.cudnn.benchmark = True  # the shapes are fixed, so find the fastest kernels
         self.rate = torch.zeros((), device=self.device)
         self.graphs: dict[Hashable, tuple[Replayed, list[str]]] = {}
 
