@@ -41,10 +41,11 @@ def _encode_all(run: Run, data: Dataset, augmented: bool = False) -> Iterator[to
     model = run.model
     encode = model.encode_augmented if augmented else model.encode
     clip = run.spec.clip if data.digest == run.request["dataset"] else np.asarray  # as in training
+    at_once = 100_000_000 if run.device.type == "cuda" else 20_000_000  # bytes of frames
     for length, alike in groupby(range(len(data)), key=lambda index: data.lengths[index]):
         episodes = list(alike)
         size = (length + 1) * data.columns["frames"][0].size
-        for group in torch.tensor(episodes).split(max(1, 20_000_000 // int(size))):
+        for group in torch.tensor(episodes).split(max(1, at_once // int(size))):
             some = [data[int(index)] for index in group]
             inputs = [run._inputs(getattr(e, model.observes), clip(e.actions)) for e in some]
             seen, actions = map(torch.cat, zip(*inputs, strict=True))
