@@ -144,10 +144,8 @@ website:
           - nbs/appendix/behaviour_training.ipynb
           - nbs/appendix/by_hand.ipynb
           - nbs/appendix/blobs.ipynb
-          - nbs/appendix/outlines.ipynb
           - nbs/appendix/muon.ipynb
           - nbs/appendix/control.ipynb
-          - nbs/appendix/frame_model.ipynb
       - section: Reference
         contents:
           - nbs/reference/results.ipynb

@@ -121,7 +121,8 @@ def course_teacher(disentangle_weight: float = 0.015) -> "VideoModel":
     model = VideoModel(windows.spec, chosen.model)
     out = _place(f"{preset}-teacher-{disentangle_weight}", *_ALL)
     with locked(Path(f"{out}.lock")):
-        fit(model, windows, Schedule(chosen.source.updates), checkpoint=out)
+        schedule = Schedule(chosen.source.updates, muon=chosen.source.muon)
+        fit(model, windows, schedule, checkpoint=out)
     return model
 
 

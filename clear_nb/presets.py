@@ -39,6 +39,7 @@ _QUICK = Preset(
         **_within("training", updates=1000, muon=10),
         **_within("policy", whitening=0.5, start_weight=4),
     },
+    transfer=_within("source", muon=10),
 )
 _TINY = Preset(
     parent="quick",
@@ -73,7 +74,7 @@ _PAPER = Preset(
     transfer={
         **_within("training", episodes=1000, updates=100, batch=50, window=50),
         **_within("training", size=64, hold=1, test_episodes=10),
-        **_within("source", episodes=2000, updates=100_000),
+        **_within("source", episodes=2000, updates=100_000, muon=None),
     },
 )
 _LONG = Preset(

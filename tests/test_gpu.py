@@ -150,9 +150,8 @@ def test_every_methods_replayed_update_is_its_plain_one(dataset, name, changes):
 @pytest.mark.parametrize(
     ("name", "changes"),
     [
-        ("diswm", {"model.steady_statistics": True, "model.outlines": True}),
-        ("diswm", {"model.frame_teacher": 1.0}),
-        ("apv", {"model.blobs": 0}),
+        ("diswm", {}),
+        ("apv", {"model.blobs": 0, "model.channels": 0}),
         ("contextwm", {}),
     ],
 )

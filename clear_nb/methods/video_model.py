@@ -14,13 +14,13 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import Tensor, nn
 
 from ..data.windows import Batch, Spec
+from .first_encoder import PixelEncoder
 from .rewards import balanced_kl
 from .single_latent import SingleLatent, StateConfig
-from ..nets.blobs import BlobDecoder, PixelEncoder, halved
+from ..nets.blobs import BlobDecoder, ConvEncoder, halved
 from ..nets.images import ImageEncoder
 from ..nets.layers import Gaussian, gaussian_nll, kl_from_standard
 from ..nets.learner import Objective
-from ..nets.outlines import outlines
 from ..nets.rssm import RSSM
 
 # %% ../../nbs/diswm/11a_video_model.ipynb #3b142929
@@ -32,15 +32,14 @@ class VideoConfig(StateConfig):
     disentangle_weight: NonNegativeFloat = 0.015  # β, Table D
     free_nats: NonNegativeFloat = 1.0
     blobs: NonNegativeInt = 0  # draw with this many, in place of `networks`
-    steady_statistics: bool = False  # for the blobs' encoder
-    outlines: bool = False  # see these, in place of the frames
+    channels: NonNegativeInt = 0  # encode with convolutions this wide, in place of `networks`
 
 
 def _image_encoder(spec: Spec, config: VideoConfig) -> nn.Module:
     shape = (spec.height, spec.width, config.embedding_size)
-    if config.blobs:
-        return PixelEncoder(*shape, steady=config.steady_statistics)
-    return ImageEncoder(*shape, config.networks)
+    if config.channels:
+        return ConvEncoder(*shape, config.channels)
+    return PixelEncoder(*shape) if config.blobs else ImageEncoder(*shape, config.networks)
 
 
 class CodeEncoder(nn.Module):
@@ -50,6 +49,8 @@ class CodeEncoder(nn.Module):
         super().__init__()
         self.image = _image_encoder(spec, config)
         self.code = nn.Linear(config.embedding_size, 2 * size)
+        if config.channels:
+            self.code.bias.data[size:] += 6
 
     def belief(self, pixels: Tensor) -> Gaussian:
         mean, raw = self.code(self.image(pixels)).float().chunk(2, -1)
@@ -80,16 +81,6 @@ class VideoModel(SingleLatent):
 
     def in_patches(self, frames: Tensor) -> bool:
         return False  # its decoder draws whole pictures
-
-    def view(self, frames: Tensor) -> Tensor:
-        """What it sees of uint8 frames."""
-        return outlines(frames) if self.config.outlines else frames
-
-    def inputs(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        return super().inputs(self.view(frames))
-
-    def step(self, memory: Tensor | None, action: Tensor, frame: Tensor) -> tuple[Tensor, Tensor]:
-        return super().step(memory, action, self.view(frame))
 
     def sense(self, pixels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """What the RSSM is shown in training, and the terms that this incurs."""

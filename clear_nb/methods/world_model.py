@@ -33,14 +33,15 @@ class WorldConfig(VideoConfig):
     reward_variance: PositiveFloat = 0.02
     reward_scale: PositiveFloat = 1.0  # rewards are multiplied by it
     distil_weight: NonNegativeFloat = 0.1  # η₀, Table D
-    distil_decisions: PositiveInt = 50_000  # N
-    frame_teacher: PositiveFloat | None = None  # the β of a `FrameModel`
+    distil_decisions: PositiveInt | None = 50_000  # N. None keeps η at η₀
 
     def __post_init__(self) -> None:
         if self.distil_weight and not self.code_size:
             raise ValueError("distil_weight must be 0 where there is no code_size")
 
     def eta(self, decisions: int) -> float:
+        if self.distil_decisions is None:
+            return self.distil_weight
         return self.distil_weight * max(1 - decisions / self.distil_decisions, 0.1)
 
 # %% ../../nbs/diswm/12_distillation.ipynb #62f7ecf5

@@ -13,7 +13,7 @@ from dataclasses import dataclass, make_dataclass
 from functools import cache
 from typing import Annotated, Any
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from .._base.errors import UserError
 from .._base.migrations import ADDED, stored_revision
@@ -60,7 +60,7 @@ class SourceConfig:
 
     episodes: PositiveInt = 40  # that DreamerV2 plays there
     seed: Annotated[int, Field(ge=0, lt=2**31)] | None = 0  # of that run; None is the agent's own
-    updates: PositiveInt = 1500  # of the video model
+    updates: NonNegativeInt = 1500  # of the video model. With 0 it stays untrained
     muon: PositiveFloat | None = None  # as `training.muon` is offline
 
 

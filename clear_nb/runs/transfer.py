@@ -31,7 +31,7 @@ from clear_nb._base.files import (
     write_manifest,
 )
 from .._base.hashing import short_hash
-from .._base.migrations import with_revisions, without_added
+from .._base.migrations import REMOVED, with_revisions, without_added
 from .._base.seeds import evaluation_seed
 from ..agents.online.base import OnlineAgent, OnlinePolicy
 from ..agents.policy import Policy
@@ -39,6 +39,7 @@ from ..data.replay import Replay
 from ..data.store import Dataset
 from ..data.windows import Spec, Windows
 from ..data.writer import VERSION, read_index
+from ..methods.first_encoder import see_outlines
 from .catalogue import AGENTS
 from .limits import out_of_memory_is_explained, require_memory
 from .provenance import current_commit, hardware_name
@@ -85,6 +86,8 @@ class Transfer:
         with own_generator():
             agent: OnlineAgent = kind(Spec(**self.request["spec"]), self.settings.model)
         agent.load_state_dict(self._saved["weights"])
+        if self.request["settings"]["model"].get("outlines"):
+            see_outlines(agent)
         return agent.to(self.device).eval()
 
     def policy(self) -> Policy:
@@ -162,7 +165,7 @@ def _conclude(run: Transfer, env: OnlineEnv) -> None:
 # %% ../../nbs/plumbing/runs/transfer.ipynb #133c47b1
 def _source_settings(settings: Settings) -> dict[str, Any]:
     of_code = ["model.code_size", "model.disentangle_weight"]
-    of_teacher = ["model.distil_weight", "model.distil_decisions", "model.frame_teacher"]
+    of_teacher = ["model.distil_weight", "model.distil_decisions"]
     values = settings.all_fields()
     values |= {"training.episodes": settings.source.episodes, "training.shift_colours": False}
     known = resolve_transfer_settings("dreamerv2").all_fields().keys() - {*of_code, *of_teacher}
@@ -225,7 +228,7 @@ def _hand_on(source_run: Transfer, agent: OnlineAgent, run: Transfer) -> None:
     config = run.settings.training
     torch.manual_seed(run.seed + 1)
     video_model = agent.video_model(Spec.of(data))
-    if video_model:
+    if video_model and source.updates:
         fit(
             video_model.to(run.device),
             Windows(data, config.batch, config.window, run.device),
@@ -238,6 +241,12 @@ def _hand_on(source_run: Transfer, agent: OnlineAgent, run: Transfer) -> None:
 
 
 def _train(run: Transfer, sources: Path) -> None:
+    removed = [name for name in REMOVED if run.request["settings"]["model"].get(name)]
+    if removed and not (run.path / "metrics.json").exists():
+        raise UserError(
+            f"{run.path} was begun with model.{removed[0]}, which no longer exists. Train again "
+            "in a new folder, or go back to the code that began it."
+        )
     entry = AGENTS[run.method]
     checkpoint = run.path / "agent.safetensors"
     torch.manual_seed(run.seed)

@@ -58,7 +58,7 @@ class ContextVideoModel(VideoModel):
     def separate(self, frames: Tensor, actions: Tensor) -> Layers:
         """With the first frame as the context."""
         features = self.encode(frames, actions)
-        context = to_pixels(self.view(frames[:, 0]))
+        context = to_pixels(frames[:, 0])
         return Layers(self.decoder(self.context(features, context)))
 
 # %% ../../../nbs/baselines/23_contextwm.ipynb #edd4386f

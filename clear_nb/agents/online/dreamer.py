@@ -7,7 +7,7 @@ __all__ = ['DreamerConfig', 'Dreamer']
 
 # %% ../../../nbs/diswm/13c_dreamer.ipynb #531ffe08
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from pydantic import PositiveFloat, PositiveInt
@@ -17,7 +17,6 @@ from ._imagination import ActorCritic, ImaginationConfig
 from .base import OnlineAgent
 from ...data.windows import Batch, Spec
 from ...methods.base import Layers
-from ...methods.frame_model import FrameModel
 from ...methods.video_model import VideoModel
 from ...methods.world_model import WorldConfig, WorldModel
 from ...nets.learner import Objective
@@ -36,15 +35,18 @@ class DreamerConfig(WorldConfig, ImaginationConfig):
 
 _SIZES: dict[str, dict[str, Any]] = {
     "tiny": {"embedding_size": 16, "stochastic_size": 4, "deterministic_size": 16, "width": 16}
-    | {"blobs": 2, "matrix_rate": 0.01, "horizon": 3, "target_period": 2},
-    "quick": {"embedding_size": 96, "stochastic_size": 16, "deterministic_size": 64, "blobs": 8}
+    | {"blobs": 2, "channels": 4, "matrix_rate": 0.01, "horizon": 3, "target_period": 2},
+    "quick": {"embedding_size": 96, "stochastic_size": 16, "deterministic_size": 96}
+    | {"blobs": 8, "channels": 16, "pixel_variance": 1 / 16}
     | {"model_rate": 2e-3, "matrix_rate": 0.01, "actor_rate": 1e-3, "critic_rate": 2e-3}
-    | {"state_kl_weight": 3, "reward_scale": 0.125, "reward_variance": 0.003, "discount": 0.96}
-    | {"distil_decisions": 2000, "start_every": 3, "target_period": 10}
-    | {"pixel_variance": 0.005, "entropy_weight": 0.003},
+    | {"reward_scale": 0.125, "reward_variance": 0.0005, "discount": 0.96}
+    | {"distil_weight": 0.3, "distil_decisions": None}
+    | {"start_every": 2, "target_period": 10, "entropy_weight": 0.03},
     "paper": {"networks": "conv", "embedding_size": 256, "stochastic_size": 50}
     | {"pixel_variance": 1, "reward_variance": 1, "width": 400, "depth": 4},
 }
+_QUICK_TRAINING = {"random_episodes": 10, "first_updates": 300, "cool_down": 40}
+_QUICK_TRAINING |= {"batch": 16, "window": 16, "test_every": 10, "test_episodes": 2}
 
 
 class Dreamer(OnlineAgent):
@@ -64,7 +66,10 @@ class Dreamer(OnlineAgent):
 
     @classmethod
     def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
-        return {f"model.{name}": value for name, value in _SIZES[preset].items()}
+        values = {f"model.{name}": value for name, value in _SIZES[preset].items()}
+        if preset == "quick":
+            values |= {f"training.{name}": value for name, value in _QUICK_TRAINING.items()}
+        return values
 
     @property
     def actor(self) -> nn.Module:
@@ -103,12 +108,7 @@ class Dreamer(OnlineAgent):
         return type(self) is not Dreamer or self.world.teacher is not None
 
     def video_model(self, source: Spec) -> VideoModel | None:
-        if not self.world.teacher:
-            return None
-        beta = self.config.frame_teacher
-        if beta:
-            return FrameModel(source, replace(self.config, disentangle_weight=beta))
-        return VideoModel(source, self.config)
+        return VideoModel(source, self.config) if self.world.teacher else None
 
     def inherit(self, video_model: VideoModel | None, source_weights: Mapping[str, Tensor]) -> None:
         if video_model and self.world.teacher:

@@ -107,7 +107,7 @@ class StackedModel(WorldModel):
 
     def step(self, memory: Any, action: Tensor, frame: Tensor) -> tuple[Tensor, Any]:
         lower, upper = memory or [action.new_zeros(len(action), self.feature_size)] * 2
-        embedding = self.encoder(to_pixels(self.view(frame)))
+        embedding = self.encoder(to_pixels(frame))
         lower, _ = self.lower.step(lower, action, embedding)
         upper, _ = self.rssm.step(upper, action, torch.cat([lower, embedding], -1))
         return upper, (lower, upper)

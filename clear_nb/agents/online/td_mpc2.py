@@ -12,19 +12,19 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from .base import OnlineAgent
 from .planner import PlanConfig, plan
 from ...data.replay import Replay
 from ...data.windows import Batch, Spec
+from ...methods.first_encoder import PixelEncoder
 from ...methods.stacks import FrameStack, StackConfig, centred, random_shift, stack_along
-from ...nets.blobs import PixelEncoder
+from ...nets.blobs import ConvEncoder
 from ...nets.critics import update_target
 from ...nets.layers import Gaussian
 from ...nets.learner import Objective
-from ...nets.outlines import outlines
 from ...nets.two_hot import Spread, TwoHotHead
 
 # %% ../../../nbs/baselines/22_td_mpc2.ipynb #a4167d3d
@@ -43,8 +43,8 @@ class TdMpcConfig(PlanConfig, StackConfig):
     """The defaults are the original's."""
 
     embedding_size: Annotated[int, Field(gt=0, multiple_of=8)] = 512
-    plain_encoder: bool = False  # the online world models' encoder, in place of `networks`
-    outlines: bool = False  # see these, in place of the frames
+    channels: NonNegativeInt = 0  # encode with convolutions this wide, in place of `networks`
+    plain_encoder: bool = False  # as in stored runs without convolutions
     width: PositiveInt = 512
     critics: Annotated[int, Field(ge=2)] = 5
     bins: PositiveInt = 101
@@ -114,9 +114,10 @@ class LatentModel(nn.Module):
 # %% ../../../nbs/baselines/22_td_mpc2.ipynb #7331e04a
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "tiny": {"model.width": 16, "model.critics": 2, "model.bins": 11, "model.shift": 1}
+    | {"model.channels": 4}
     | {"model.plans": 8, "model.elites": 2, "model.suggestions": 2, "model.rounds": 2},
     "quick": {"model.embedding_size": 64, "model.width": 64, "model.critics": 2}
-    | {"model.plain_encoder": True, "model.shift": 0, "model.bins": 41, "model.reach": 6}
+    | {"model.channels": 16, "model.shift": 1, "model.bins": 41, "model.reach": 6}
     | {"model.discount": 0.96, "model.target_rate": 0.05, "model.learning_rate": 1e-3}
     | {"model.matrix_rate": 0.005, "training.batch": 64, "training.updates": 50}
     | {"model.plans": 64, "model.elites": 8, "model.suggestions": 8, "model.rounds": 3},
@@ -135,8 +136,11 @@ class TdMpc(FrameStack, OnlineAgent):
 
     def __init__(self, spec: Spec, config: TdMpcConfig) -> None:
         super().__init__(spec, config)
-        if config.plain_encoder:
-            self.encoder = PixelEncoder(spec.height, spec.width, self.feature_size, channels=9)
+        shape = (spec.height, spec.width, self.feature_size)
+        if config.channels:
+            self.encoder = ConvEncoder(*shape, config.channels, colours=9)
+        elif config.plain_encoder:
+            self.encoder = PixelEncoder(*shape, channels=9)
         self.model = LatentModel(spec.action_size, config)
         self.slow_critics = copy.deepcopy(self.model.critics).requires_grad_(False)
         self.spread = Spread()
@@ -160,15 +164,6 @@ class TdMpc(FrameStack, OnlineAgent):
     def matrix_rate(self) -> float | None:
         return self.config.matrix_rate
 
-    def view(self, frames: Tensor) -> Tensor:
-        return outlines(frames) if self.config.outlines else frames
-
-    def step(self, memory: Any, action: Tensor, frame: Tensor) -> tuple[Tensor, Any]:
-        return super().step(memory, action, self.view(frame))
-
-    def _encode(self, frames: Tensor, reach: int) -> Tensor:
-        return super()._encode(self.view(frames), reach)
-
     def embed(self, pixels: Tensor) -> Tensor:
         return simplex_groups(self.encoder(pixels))
 
@@ -178,7 +173,7 @@ class TdMpc(FrameStack, OnlineAgent):
         episodes, first = replay.pick(batch, span=horizon)
         times = first + torch.arange(-2, horizon + 1)
         frames = replay.take("frames", episodes, times.clamp(min=0))
-        stacks = stack_along(self.view(frames))[:, 2:]
+        stacks = stack_along(frames)[:, 2:]
         between = (replay.take(name, episodes, times[:, 2:-1]) for name in ("actions", "rewards"))
         return Batch(stacks, *between)
 
