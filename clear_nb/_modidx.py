@@ -633,6 +633,8 @@ d = { 'settings': {'branch': 'main', 'doc_baseurl': '', 'doc_host': '', 'git_url
                                                                                                                 'clear_nb/agents/online/td_mpc2_state.py')},
             'clear_nb.agents.online.true_state': { 'clear_nb.agents.online.true_state.StateDreamer': ( 'diswm/true_state.html#statedreamer',
                                                                                                        'clear_nb/agents/online/true_state.py'),
+                                                   'clear_nb.agents.online.true_state.StateDreamer.defaults': ( 'diswm/true_state.html#statedreamer.defaults',
+                                                                                                                'clear_nb/agents/online/true_state.py'),
                                                    'clear_nb.agents.online.true_state.StateModel': ( 'diswm/true_state.html#statemodel',
                                                                                                      'clear_nb/agents/online/true_state.py'),
                                                    'clear_nb.agents.online.true_state.StateModel.__init__': ( 'diswm/true_state.html#statemodel.__init__',

@@ -39,13 +39,13 @@ _SIZES: dict[str, dict[str, Any]] = {
     "quick": {"embedding_size": 96, "stochastic_size": 16, "deterministic_size": 96}
     | {"blobs": 8, "channels": 16, "pixel_variance": 1 / 16}
     | {"model_rate": 2e-3, "matrix_rate": 0.01, "actor_rate": 1e-3, "critic_rate": 2e-3}
-    | {"reward_scale": 0.125, "reward_variance": 0.0005, "discount": 0.96}
-    | {"distil_weight": 0.3, "distil_decisions": None}
-    | {"start_every": 2, "target_period": 10, "entropy_weight": 0.03},
+    | {"reward_scale": 0.125, "reward_variance": 0.0005, "discount": 0.97, "horizon": 10}
+    | {"distil_weight": 0.6, "distil_decisions": None}
+    | {"start_every": 2, "target_period": 5, "entropy_weight": 0.03},
     "paper": {"networks": "conv", "embedding_size": 256, "stochastic_size": 50}
     | {"pixel_variance": 1, "reward_variance": 1, "width": 400, "depth": 4},
 }
-_QUICK_TRAINING = {"random_episodes": 10, "first_updates": 300, "cool_down": 40}
+_QUICK_TRAINING = {"random_episodes": 10, "first_updates": 300, "updates": 40, "cool_down": 40}
 _QUICK_TRAINING |= {"batch": 16, "window": 16, "test_every": 10, "test_episodes": 2}
 
 

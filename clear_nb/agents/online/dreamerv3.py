@@ -35,6 +35,7 @@ class V3Config(DreamerConfig):
     classes: PositiveInt = 4  # of each variable
     bins: PositiveInt = 255
     reach: PositiveFloat = 20.0  # of the bins, on the compressed scale
+    reward_weight: PositiveFloat = 1.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -116,7 +117,8 @@ class V3Model(WorldModel):
         video, features = VideoModel.loss(self, batch)
         assert batch.rewards is not None
         reward = self.reward.loss(features[:, 1:], self.wanted(batch.rewards)).mean()
-        return Objective({**video.terms, "reward": reward}, video.weights), features
+        weights = {**video.weights, "reward": self.config.reward_weight}
+        return Objective({**video.terms, "reward": reward}, weights), features
 
     def advance(self, features: Tensor, action: Tensor) -> Tensor:
         memory = self.rssm.advance(features, action)

@@ -6,6 +6,9 @@
 __all__ = ['StateModel', 'StateDreamer']
 
 # %% ../../../nbs/diswm/13e_true_state.ipynb #77ce74e9
+from collections.abc import Mapping
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -44,3 +47,8 @@ class StateDreamer(Dreamer):
 
     observes = "states"
     World = StateModel
+
+    @classmethod
+    def defaults(cls, preset: str, origin: Mapping[str, Any]) -> dict[str, Any]:
+        precise = {"model.pixel_variance": 0.005, "model.state_kl_weight": 3}
+        return super().defaults(preset, origin) | (precise if preset == "quick" else {})
