@@ -45,6 +45,27 @@ def test_a_stored_dataset_and_run_give_what_they_gave(home):
         np.testing.assert_allclose(values, expected[name], atol=1e-4, err_msg=name)
 
 
+def test_a_stored_transfer_on_outlines_acts_on_them_and_trains_no_further(tmp_path):
+    shutil.unpack_archive(STORED / "transfer-1.zip", tmp_path)
+    frame = 255 * np.random.default_rng(0).integers(2, size=(16, 16, 3), dtype=np.uint8)
+
+    def acts_alike_in_a_negative():
+        run = clear_nb.load_transfer(tmp_path, "cpu")
+        return run.policy().act(frame) == run.policy().act(255 - frame)
+
+    assert not acts_alike_in_a_negative()
+    manifest = json.loads((tmp_path / "transfer.json").read_text())
+    request = manifest["request"]
+    request["settings"]["model"]["outlines"] = True
+    (tmp_path / "transfer.json").write_text(json.dumps(manifest))
+    assert acts_alike_in_a_negative()
+
+    (tmp_path / "metrics.json").unlink()
+    names = [request[key] for key in ("source", "target", "method")]
+    with pytest.raises(UserError, match="begun with model.outlines"):
+        clear_nb.transfer(*names, out=tmp_path, preset="tiny", device="cpu")
+
+
 def test_a_stored_transfer_acts_as_it_did_and_a_later_one_is_refused(tmp_path):
     shutil.unpack_archive(STORED / "transfer-1.zip", tmp_path)
     expected = json.loads((tmp_path / "expected.json").read_text())

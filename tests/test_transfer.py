@@ -11,7 +11,6 @@ import torch
 import clear_nb
 from clear_nb._base import checkpoints
 from clear_nb._base.checkpoints import load_tree
-from clear_nb.agents.online.base import OnlinePolicy
 from clear_nb.data.replay import Replay
 from clear_nb.data.windows import Spec
 from clear_nb.methods.base import Method
@@ -82,36 +81,14 @@ def test_a_stopped_run_ends_like_an_unbroken_one(method, transfer, monkeypatch):
     assert whole.policy().act(seen[0]).shape == (1,)
 
 
-@pytest.mark.parametrize("outlines", [False, True])
 @pytest.mark.parametrize("method", ["diswm", "apv", "dreamerv3", "contextwm"])
-def test_acting_sees_the_states_that_training_does(method, outlines, transfer):
-    run = transfer(method, settings=BRIEF | {"model.outlines": outlines})
+def test_acting_sees_the_states_that_training_does(method, transfer):
+    run = transfer(method, settings=BRIEF)
     episode = run.replay()[0]
     frames, actions = (torch.tensor(x[None]) for x in (episode.frames, episode.actions))
     torch.testing.assert_close(
         Method.encode(run.agent, frames, actions), run.agent.world.encode(frames, actions)
     )
-
-
-@pytest.mark.parametrize("method", ["dreamerv2", "td-mpc2"])
-def test_an_agent_on_outlines_learns_and_acts_alike_in_a_negative(method, tmp_path):
-    """Black for white changes every colour, and no edge."""
-    frames = 255 * np.random.default_rng(0).integers(2, size=(6, 16, 16, 3), dtype=np.uint8)
-
-    def outcome(frames, outlines):
-        torch.manual_seed(0)
-        settings = resolve_transfer_settings(method, "tiny", {"model.outlines": outlines})
-        agent = AGENTS[method].kind(Spec(16, 16, [-1], [1]), settings.model)
-        folder = tmp_path / f"{frames.sum()}-{outlines}"
-        folder.mkdir()
-        replay = Replay(folder)
-        replay.add(clear_nb.Episode(frames, np.ones((5, 1)), np.ones(5)))
-        replay.recall(1)
-        loss = next(agent.objectives(agent.sample_batch(replay, 2, 3), 0)).total()
-        return loss.item(), OnlinePolicy(agent).act(frames[0]).item()
-
-    assert outcome(frames, True) == outcome(255 - frames, True)
-    assert outcome(frames, False) != outcome(255 - frames, False)
 
 
 def test_the_rates_fall_in_the_last_episodes_and_a_stopped_run_keeps_to_them(transfer, monkeypatch):
@@ -124,14 +101,22 @@ def test_the_rates_fall_in_the_last_episodes_and_a_stopped_run_keeps_to_them(tra
     assert same(whole.agent.state_dict(), resumed.agent.state_dict())
 
 
-@pytest.mark.parametrize("beta", [None, 4])
-def test_the_teacher_is_the_video_models_encoder_to_the_end(beta, transfer):
-    run = transfer(settings=BRIEF | {"model.frame_teacher": beta})
+def test_the_teacher_is_the_video_models_encoder_to_the_end(transfer):
+    run = transfer(settings=BRIEF)
     video = load_tree(run.path / "video.safetensors")["weights"]
-    assert any(name.startswith("rssm.") for name in video) == (beta is None)
     encoder = {k.removeprefix("encoder."): v for k, v in video.items() if k.startswith("encoder.")}
     assert same(run.agent.world.teacher.state_dict(), encoder)
     assert not same(run.agent.world.encoder.state_dict(), encoder)
+
+
+def test_an_untrained_teacher_does_not_depend_on_the_source(transfer):
+    def teacher(source, updates):
+        settings = BRIEF | {"source.updates": updates}
+        run = transfer(name=f"{source}{updates}", pair=(source, PAIR[1]), settings=settings)
+        return run.agent.world.teacher.state_dict()
+
+    assert same(teacher("finger-spin", 0), teacher("reacher-easy", 0))
+    assert not same(teacher("finger-spin", 3), teacher("reacher-easy", 3))
 
 
 def test_the_teachers_weight_decays_during_practice(transfer):

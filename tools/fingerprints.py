@@ -4,7 +4,8 @@
 script, this records the numbers of new revisions. It never changes one that is recorded.
 
 Methods and learners run at `tiny` with Adam alone. Three recipes run at `tiny` as it is, which adds
-Muon and whitening. The data is made here, so that the numbers do not depend on a renderer.
+Muon and whitening. Online agents run with the encoder of stored transfers, and two recipes with
+convolutions. The data is made here, so that the numbers do not depend on a renderer.
 """
 
 import json
@@ -80,13 +81,13 @@ def of_learner(method: str, settings: Mapping[str, Any], folder: Path) -> Number
     return ends(run.curves("policy")) | spread("actions", actions)
 
 
-def of_agent(name: str, folder: Path) -> Numbers:
+def of_agent(name: str, settings: Mapping[str, Any], folder: Path) -> Numbers:
     replay = Replay(folder)
     for episode in episodes():
         replay.add(episode)
     replay.recall(len(replay))
     torch.manual_seed(0)
-    config = resolve_transfer_settings(name, "tiny").model
+    config = resolve_transfer_settings(name, "tiny", settings).model
     agent = AGENTS[name].kind(Spec(16, 16, [-1, -1], [1, 1], state_size=1), config)
     step = OnlineUpdate(agent)
     terms = [step(agent.sample_batch(replay, 3, 4), update) for update in range(4)]
@@ -140,7 +141,11 @@ def subjects() -> dict[str, tuple[int, Callable[[Path], Numbers]]]:
     both = METHODS["invdyn"][0].revision + LEARNERS["td3bc"].revision - 1  # rises with either
     found["recipe td3bc on invdyn"] = (both, partial(of_learner, "invdyn", {}))
     for name in sorted(AGENTS.built_in):
-        found[f"agent {name}"] = (AGENTS[name].kind.revision, partial(of_agent, name))
+        kind = AGENTS[name].kind
+        first = {"model.channels": 0} if hasattr(kind.Config, "channels") else {}
+        found[f"agent {name}"] = (kind.revision, partial(of_agent, name, first))
+    for name in ("diswm", "td-mpc2"):
+        found[f"recipe {name}"] = (AGENTS[name].kind.revision, partial(of_agent, name, {}))
     for name, revision in REVISIONS.items():
         found[f"distraction {name}"] = (revision, partial(of_distraction, name))
     return found

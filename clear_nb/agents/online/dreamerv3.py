@@ -177,8 +177,9 @@ class V3Behaviour(ActorCritic):
 # %% ../../../nbs/baselines/21_dreamerv3.ipynb #8e72aa5c
 _SIZES: dict[str, dict[str, Any]] = {
     "tiny": {"classes": 2, "bins": 11, "reach": 5},
-    "quick": {"stochastic_size": 64, "classes": 4, "bins": 41, "reach": 5, "state_kl_weight": 1}
-    | {"reward_scale": 1},
+    "quick": {"stochastic_size": 128, "classes": 2, "bins": 41, "reach": 5}
+    | {"reward_scale": 1, "reward_weight": 10, "entropy_weight": 0.01}
+    | {"horizon": 6, "trace_decay": 0.6, "start_every": 1},  # REINFORCE needs quiet targets
     "paper": {"stochastic_size": 512, "classes": 16, "deterministic_size": 768, "width": 256}
     | {"depth": 3, "pixel_variance": 0.5, "discount": 1 - 1 / 333, "entropy_weight": 3e-4}
     | dict.fromkeys(("model_rate", "actor_rate", "critic_rate"), 4e-5),

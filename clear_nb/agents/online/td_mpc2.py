@@ -119,7 +119,9 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "quick": {"model.embedding_size": 64, "model.width": 64, "model.critics": 2}
     | {"model.channels": 16, "model.shift": 1, "model.bins": 41, "model.reach": 6}
     | {"model.discount": 0.96, "model.target_rate": 0.05, "model.learning_rate": 1e-3}
-    | {"model.matrix_rate": 0.005, "training.batch": 64, "training.updates": 50}
+    | {"model.matrix_rate": 0.01, "training.batch": 64, "training.updates": 90}
+    | {"training.random_episodes": 10, "training.first_updates": 500, "training.cool_down": 40}
+    | {"training.test_every": 10, "training.test_episodes": 2}
     | {"model.plans": 64, "model.elites": 8, "model.suggestions": 8, "model.rounds": 3},
     "paper": {"model.networks": "conv", "model.shift": 3}
     | {"training.batch": 256, "training.updates": 500, "training.first_updates": 2500},
