@@ -50,10 +50,8 @@ def ranking(means: pd.DataFrame) -> str:
 
 def figures() -> dict[Path, str]:
     """For each page, the text between its markers."""
-    online = study("transfer").groupby("variant")["return_mean"]
-    diswm = online.get_group("diswm")
-    dreamer = online.get_group("dreamerv2")
-    balancing = study("balancing").groupby("variant")["return_mean"].mean()
+    cartpole = study("transfer").query("task == 'cartpole-swingup'")
+    online = cartpole.groupby("variant")["return_mean"].mean()
 
     rows = study("comparison")
     means = mean_scores(rows)
@@ -73,11 +71,9 @@ def figures() -> dict[Path, str]:
     points = [
         lead,
         f"The cheetah under `multi-video`, with three seeds or more: {ranking(means)}.",
-        f"Online, from finger-spin to cartpole-swingup, DisWM's seeds return {diswm.min():.0f} to "
-        f"{diswm.max():.0f}. Those of DreamerV2, which never sees the source task, return "
-        f"{dreamer.min():.0f} to {dreamer.max():.0f}. With our outlines and a larger model, DisWM "
-        f"averages {balancing['diswm-outlines']:.0f} and DreamerV2 "
-        f"{balancing['dreamerv2-outlines']:.0f}.",
+        "Online, from finger-spin to cartpole-swingup, five seeds of DisWM average a return of "
+        f"{online['diswm']:.0f}, and {online['untrained-teacher']:.0f} with an untrained teacher. "
+        f"DreamerV2, which never sees the source task, averages {online['dreamerv2']:.0f}.",
     ]
     bullets = "\n".join(f"- {point}" for point in points)
     return {README: f"\n{settings_table(means, published)}\n\n{bullets}\n\n", HOME: f"\n{lead}\n\n"}
