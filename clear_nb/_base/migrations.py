@@ -21,6 +21,7 @@ ADDED: dict[str, Any] = {
     "model.keypoints": 0,
     "model.open_loop": True,
     "model.reward_weight": 1.0,
+    "model.saturation_weight": 0.0,
     "model.start_weight": 1.0,
     "policy.algorithm": "td3bc",
     "policy.muon": None,

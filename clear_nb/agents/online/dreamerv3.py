@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from ._imagination import Actor, ActorCritic, lambda_targets
@@ -36,6 +36,7 @@ class V3Config(DreamerConfig):
     bins: PositiveInt = 255
     reach: PositiveFloat = 20.0  # of the bins, on the compressed scale
     reward_weight: PositiveFloat = 1.0
+    saturation_weight: NonNegativeFloat = 0.0  # of the actor's squared mean, before its tanh
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -135,6 +136,7 @@ class NarrowActor(Actor):
 
 
 class V3Behaviour(ActorCritic):
+    config: V3Config
     critic: Any
 
     def __init__(self, feature_size: int, action_size: int, config: V3Config) -> None:
@@ -168,7 +170,12 @@ class V3Behaviour(ActorCritic):
             "reinforce": (weight * policy.log_prob(draws).sum(-1) * advantage).mean(),
             "entropy": (weight * policy.entropy().sum(-1)).mean(),
         }
-        yield Objective(terms, {"reinforce": -1, "entropy": -config.entropy_weight}, "actor")
+        weights = {"reinforce": -1, "entropy": -config.entropy_weight}
+        if config.saturation_weight:
+            raw_mean, _ = self.actor.net(visited[:, 0]).chunk(2, -1)
+            terms["saturation"] = raw_mean.square().sum(-1).mean()
+            weights["saturation"] = config.saturation_weight
+        yield Objective(terms, weights, "actor")
 
         error = self.critic.loss(visited, targets, self.slow_critic(visited))
         yield Objective({"critic": (weight * error).mean()}, trains="critic")
@@ -179,7 +186,7 @@ _SIZES: dict[str, dict[str, Any]] = {
     "tiny": {"classes": 2, "bins": 11, "reach": 5},
     "quick": {"stochastic_size": 128, "classes": 2, "bins": 41, "reach": 5}
     | {"reward_scale": 1, "reward_weight": 10, "entropy_weight": 0.01}
-    | {"horizon": 6, "trace_decay": 0.6, "start_every": 1},  # REINFORCE needs quiet targets
+    | {"horizon": 8, "trace_decay": 0.8, "start_every": 1, "saturation_weight": 0.003},
     "paper": {"stochastic_size": 512, "classes": 16, "deterministic_size": 768, "width": 256}
     | {"depth": 3, "pixel_variance": 0.5, "discount": 1 - 1 / 333, "entropy_weight": 3e-4}
     | dict.fromkeys(("model_rate", "actor_rate", "critic_rate"), 4e-5),
