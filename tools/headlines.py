@@ -51,7 +51,8 @@ def ranking(means: pd.DataFrame) -> str:
 def figures() -> dict[Path, str]:
     """For each page, the text between its markers."""
     cartpole = study("transfer").query("task == 'cartpole-swingup'")
-    online = cartpole.groupby("variant")["return_mean"].mean()
+    names = cartpole["variant"].str.split().str[0]  # without the list of settings
+    online = cartpole.groupby(names)["return_mean"].mean()
 
     rows = study("comparison")
     means = mean_scores(rows)
